@@ -1,0 +1,1 @@
+"""Shipped checkpoints, trained on synthetic data only."""

@@ -1,0 +1,1 @@
+"""Hydra configs: one file per verb, and one folder per group."""

@@ -1,0 +1,1 @@
+"""LiDAR perception trained without real labels."""

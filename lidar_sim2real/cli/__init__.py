@@ -1,0 +1,1 @@
+"""The command line: compose a config, call a verb."""

@@ -1,0 +1,1 @@
+"""One module per outside format. Conventions are converted here and nowhere else."""

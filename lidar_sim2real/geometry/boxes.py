@@ -1,0 +1,79 @@
+"""Oriented boxes: `x y z length width height heading`, with the centre in metres and the heading about +z."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lidar_sim2real.geometry.poses import heading_of, transform_points
+
+
+@dataclass(frozen=True, eq=False)
+class Boxes:
+    """The labels, detections or tracks of one frame. Build them with `Boxes.of`."""
+
+    values: np.ndarray  # (N, 7) float64
+    names: np.ndarray  # (N,) class names
+    scores: np.ndarray  # (N,) float64; 1 for labels
+    ids: np.ndarray  # (N,) int64 track ids; -1 where there is none
+    velocities: np.ndarray  # (N, 3) m/s over the ground, along the boxes' own axes of reference; 0 where unknown
+
+    @classmethod
+    def of(
+        cls,
+        values: ArrayLike = (),
+        names: ArrayLike = (),
+        scores: ArrayLike | None = None,
+        ids: ArrayLike | None = None,
+        velocities: ArrayLike | None = None,
+    ) -> Self:
+        """With no arguments, no boxes."""
+        rows = np.asarray(values, np.float64).reshape(-1, 7)
+        count = len(rows)
+        return cls(
+            rows,
+            np.asarray(names, np.str_).reshape(count),
+            np.ones(count) if scores is None else np.asarray(scores, np.float64).reshape(count),
+            np.full(count, -1) if ids is None else np.asarray(ids, np.int64).reshape(count),
+            np.zeros((count, 3)) if velocities is None else np.asarray(velocities, np.float64).reshape(count, 3),
+        )
+
+    @classmethod
+    def join(cls, parts: Sequence["Boxes"]) -> Self:
+        return cls(*(np.concatenate([getattr(part, f.name) for part in (cls.of(), *parts)]) for f in fields(cls)))
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: Any) -> Self:
+        """Select by mask, indices or slice."""
+        rows = [rows] if isinstance(rows, int | np.integer) else rows
+        return type(self)(self.values[rows], self.names[rows], self.scores[rows], self.ids[rows], self.velocities[rows])
+
+    def transformed(self, pose: np.ndarray) -> Self:
+        """The same boxes after a rigid 4×4 transform. They stay upright."""
+        values = self.values.copy()
+        values[:, :3] = transform_points(values[:, :3], pose)
+        values[:, 6] = wrap_angle(values[:, 6] + heading_of(pose))
+        return replace(self, values=values, velocities=self.velocities @ pose[:3, :3].T)
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledFrame:
+    points: np.ndarray  # (N, 3) or (N, 4) float32: x y z, then reflectivity from 0 to 1
+    boxes: Boxes
+
+
+def wrap_angle(radians: np.ndarray) -> np.ndarray:
+    """The same angles in [-π, π)."""
+    return (radians + np.pi) % (2 * np.pi) - np.pi
+
+
+def footprints(values: np.ndarray) -> np.ndarray:
+    """(N, 4, 2) corners, counter-clockwise from the front left."""
+    half = np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]]) * values[:, None, 3:5] / 2
+    cos, sin = np.cos(values[:, 6:7]), np.sin(values[:, 6:7])
+    turned = np.stack([half[..., 0] * cos - half[..., 1] * sin, half[..., 0] * sin + half[..., 1] * cos], axis=-1)
+    return turned + values[:, None, :2]

@@ -1,0 +1,72 @@
+"""Overlap of oriented boxes, given as (N, 7) arrays."""
+
+import math
+
+import numpy as np
+
+from lidar_sim2real.jit import kernel
+
+
+@kernel
+def _clip(source: np.ndarray, count: int, target: np.ndarray, axis: int, sign: float, limit: float) -> int:
+    """Write the part of a convex polygon where `sign * coordinate <= limit`, and return its corner count."""
+    kept = 0
+    for corner in range(count):
+        following = corner + 1 if corner + 1 < count else 0
+        here, there = limit - sign * source[corner, axis], limit - sign * source[following, axis]
+        if here >= 0:
+            target[kept, 0], target[kept, 1] = source[corner, 0], source[corner, 1]
+            kept += 1
+        if here * there < 0:
+            share = here / (here - there)
+            for column in range(2):
+                target[kept, column] = source[corner, column] * (1 - share) + source[following, column] * share
+            kept += 1
+    return kept
+
+
+@kernel
+def pair_iou(a: np.ndarray, b: np.ndarray, bev: bool, scratch: np.ndarray) -> float:
+    """For compiled callers; `scratch` is (2, 16, 2). Works in `a`'s own frame, so map coordinates lose nothing."""
+    dx, dy = b[0] - a[0], b[1] - a[1]
+    if not 4 * (dx * dx + dy * dy) <= 2 * (a[3] ** 2 + a[4] ** 2 + b[3] ** 2 + b[4] ** 2):
+        return 0.0
+    height = min(a[5], b[5], (a[5] + b[5]) / 2 - abs(a[2] - b[2]))
+    if not bev and (height <= 0 or math.isnan(a[2] + b[2])):
+        return 0.0
+    cos, sin = math.cos(a[6]), math.sin(a[6])
+    x, y = dx * cos + dy * sin, dy * cos - dx * sin
+    cos, sin = math.cos(b[6] - a[6]), math.sin(b[6] - a[6])
+    polygon, spare = scratch[0], scratch[1]
+    for corner in range(4):
+        along = b[3] / 2 if corner == 0 or corner == 3 else -b[3] / 2
+        across = b[4] / 2 if corner < 2 else -b[4] / 2
+        polygon[corner, 0], polygon[corner, 1] = x + along * cos - across * sin, y + along * sin + across * cos
+    count = 4
+    for axis in range(2):
+        count = _clip(polygon, count, spare, axis, 1.0, a[3 + axis] / 2)
+        count = _clip(spare, count, polygon, axis, -1.0, a[3 + axis] / 2)
+    shared = 0.0
+    for corner in range(count):
+        following = corner + 1 if corner + 1 < count else 0
+        shared += (polygon[corner, 0] * polygon[following, 1] - polygon[following, 0] * polygon[corner, 1]) / 2
+    if bev:
+        union = a[3] * a[4] + b[3] * b[4] - shared
+    else:
+        shared *= height
+        union = a[3] * a[4] * a[5] + b[3] * b[4] * b[5] - shared
+    return min(shared / union, 1.0) if shared > 0 and union > 0 else 0.0
+
+
+@kernel
+def _iou_matrix(first: np.ndarray, second: np.ndarray, bev: bool) -> np.ndarray:
+    result, scratch = np.zeros((len(first), len(second))), np.empty((2, 16, 2))
+    for row in range(len(first)):
+        for column in range(len(second)):
+            result[row, column] = pair_iou(first[row], second[column], bev, scratch)
+    return result
+
+
+def iou_matrix(first: np.ndarray, second: np.ndarray, *, bev: bool = False) -> np.ndarray:
+    """(N, M) intersection over union: of volumes, or with `bev` of footprints."""
+    return _iou_matrix(np.ascontiguousarray(first, np.float64), np.ascontiguousarray(second, np.float64), bev)

@@ -1,0 +1,1 @@
+"""Forbidden frames and provenance: the only door from real files to anything fitted."""

@@ -1,0 +1,1 @@
+"""Realism, average precision, CLEAR MOT and flow errors."""

@@ -1,0 +1,1 @@
+"""Procedural scenes, traffic and sensors."""

@@ -1,0 +1,1 @@
+"""Procedural meshes. Each stands on z = 0 and faces +x."""

@@ -1,0 +1,1 @@
+"""A digital twin of a fixed site, fitted to its unlabelled frames."""

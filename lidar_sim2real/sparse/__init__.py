@@ -1,0 +1,1 @@
+"""Sparse convolution on two back ends."""

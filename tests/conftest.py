@@ -1,0 +1,13 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real data for measuring. It is not part of the project, so tests that need it may skip."""
+    folder = Path(os.environ.get("LIDAR_SIM2REAL_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("set LIDAR_SIM2REAL_DATA to the folder of real data")
+    return folder
