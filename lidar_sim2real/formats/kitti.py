@@ -1,0 +1,75 @@
+"""KITTI's calibration in its three layouts, its labels and its GPS poses, all brought into the LiDAR's frame."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from lidar_sim2real.errors import InputError
+
+RAW_CALIBRATION_FILES = ("calib_cam_to_cam.txt", "calib_velo_to_cam.txt", "calib_imu_to_velo.txt")
+USUAL_IMAGE_SIZE = (1242, 375)
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    velo_to_camera: np.ndarray  # 4×4, into the rectified frame that labels are given in
+    camera_to_image: np.ndarray  # 3×4, of the left colour camera
+    imu_to_velo: np.ndarray | None = None  # 4×4
+    image_size: tuple[int, int] | None = None  # width, height; only the raw layout states it
+
+    @property
+    def velo_to_image(self) -> np.ndarray:
+        return self.camera_to_image @ self.velo_to_camera
+
+
+def read_calibration(path: str | Path) -> Calibration:
+    """From an object or tracking file, or from a raw recording day's folder or any of its three files."""
+    path = Path(path)
+    if not path.is_dir() and path.name not in RAW_CALIBRATION_FILES:
+        entries = _Entries(path)
+        rectify = _rigid(entries.matrix((3, 3), "R0_rect", "R_rect"))
+        imu = {"Tr_imu_to_velo", "Tr_imu_velo"} & entries.rows.keys()
+        return Calibration(
+            rectify @ _rigid(entries.matrix((3, 4), "Tr_velo_to_cam", "Tr_velo_cam")),
+            entries.matrix((3, 4), "P2"),
+            _rigid(entries.matrix((3, 4), *imu)) if imu else None,
+        )
+    cameras_file, velo_file, imu_file = ((path if path.is_dir() else path.parent) / n for n in RAW_CALIBRATION_FILES)
+    cameras = _Entries(cameras_file)
+    width, height = cameras.matrix((2,), "S_rect_02")
+    return Calibration(
+        _rigid(cameras.matrix((3, 3), "R_rect_00")) @ _Entries(velo_file).transform(),
+        cameras.matrix((3, 4), "P_rect_02"),
+        _Entries(imu_file).transform() if imu_file.is_file() else None,
+        (int(width), int(height)),
+    )
+
+
+class _Entries:
+    """A calibration file's `name: numbers` lines."""
+
+    def __init__(self, path: Path) -> None:
+        if not path.is_file():
+            raise InputError(f"The KITTI calibration file {path} does not exist.")
+        lines = path.read_text(encoding="utf-8-sig", errors="replace").replace(":", " ").splitlines()
+        self.path = path
+        self.rows = {words[0]: words[1:] for words in map(str.split, lines) if words}
+
+    def matrix(self, shape: tuple[int, ...], *names: str) -> np.ndarray:
+        name = next((name for name in names if name in self.rows), None)
+        if name is None:
+            raise InputError(f"{self.path} has no line {' or '.join(names)}, so it is not a KITTI calibration.")
+        with suppress(ValueError):
+            return np.asarray_chkfinite(self.rows[name], np.float64).reshape(shape)
+        raise InputError(f"{self.path}: {name} must be {np.prod(shape)} finite numbers.")
+
+    def transform(self) -> np.ndarray:
+        return _rigid(np.hstack([self.matrix((3, 3), "R"), self.matrix((3, 1), "T")]))
+
+
+def _rigid(top: np.ndarray) -> np.ndarray:
+    matrix = np.eye(4)
+    matrix[:3, : top.shape[1]] = top
+    return matrix
