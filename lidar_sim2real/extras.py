@@ -1,0 +1,18 @@
+"""Optional dependencies."""
+
+from importlib import import_module
+from types import ModuleType
+
+from lidar_sim2real.errors import InputError
+
+
+def require(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import `module`, or say which of this package's extras brings it."""
+    try:
+        return import_module(module)
+    except (ImportError, OSError) as error:
+        if isinstance(error, ModuleNotFoundError):
+            raise InputError(
+                f"{purpose} needs the '{extra}' extra. In the project's folder, run: pip install \".[{extra}]\""
+            ) from error
+        raise InputError(f"{purpose} needs {module}, which is installed but can't be loaded: {error}") from error

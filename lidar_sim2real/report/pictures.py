@@ -1,0 +1,137 @@
+"""Pictures of frames from above."""
+
+import colorsys
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from lidar_sim2real.geometry.boxes import Boxes, footprints
+
+Colour = tuple[int, int, int]
+
+BACKGROUND: Colour = (16, 20, 28)
+LABEL_COLOUR: Colour = (255, 255, 255)
+_PALETTE: dict[Colour, tuple[str, ...]] = {
+    (255, 170, 40): ("car", "vehicle"),
+    (255, 90, 200): ("person", "pedestrian"),
+    (90, 240, 110): ("bicycle", "cyclist"),
+    (255, 85, 70): ("truck",),
+    (190, 140, 255): ("bus",),
+    (245, 240, 80): ("van",),
+    (60, 240, 230): ("motorcycle",),
+}
+_CLASS_COLOURS = {name: colour for colour, names in _PALETTE.items() for name in names}
+_HEIGHT_RAMP = np.array([(52, 66, 92), (110, 170, 220), (205, 225, 240)])  # at 0, 1 and 3 m above the ground
+_SUBPIXEL_BITS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    points: np.ndarray
+    boxes: Boxes = field(default_factory=Boxes.of)  # detections or tracks
+    labels: Boxes = field(default_factory=Boxes.of)
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    title: str
+    image: np.ndarray  # (height, width, 3) uint8, RGB
+    caption: str = ""
+    scene: Scene | None = None  # what it shows, for trackers that display 3D
+
+
+def birds_eye(
+    points: np.ndarray,
+    boxes: Boxes | None = None,
+    labels: Boxes | None = None,
+    *,
+    title: str = "",
+    caption: str = "",
+    extent_m: Sequence[float] | None = None,
+    size_px: int = 900,
+) -> Picture:
+    """A frame from above, x to the right and y up. `extent_m` is (x min, y min, x max, y max).
+
+    Boxes are coloured by class, or by track where they have ids. Labels are white.
+    """
+    scene = Scene(points, boxes or Boxes.of(), labels or Boxes.of())
+    left, bottom, right, top = extent_of(scene) if extent_m is None else extent_m
+    px_per_m = size_px / max(right - left, top - bottom)
+    width, height = round((right - left) * px_per_m), round((top - bottom) * px_per_m)
+
+    def to_pixels(xy: np.ndarray) -> np.ndarray:
+        return (xy - (left, top)) * (px_per_m, -px_per_m)
+
+    image = np.full((height, width, 3), BACKGROUND, np.uint8)
+    upwards = points[np.argsort(points[:, 2])]
+    pixels = to_pixels(upwards[:, :2])
+    inside = ((pixels >= 0) & (pixels < (width, height))).all(axis=1)
+    columns, rows = pixels[inside].astype(np.intp).T
+    image[rows, columns] = height_colours(upwards)[inside]
+
+    for drawn, colours in ((scene.labels, [LABEL_COLOUR] * len(scene.labels)), (scene.boxes, box_colours(scene.boxes))):
+        for corners, colour in zip(to_pixels(footprints(drawn.values)).clip(-1e6, 1e6), colours, strict=True):
+            front = (corners[0] + corners[-1]) / 2
+            outline = np.vstack([corners.mean(axis=0), front, corners, front]) * 2**_SUBPIXEL_BITS
+            cv2.polylines(image, [outline.astype(np.int32)], False, colour, 1, cv2.LINE_AA, _SUBPIXEL_BITS)
+    tracks = scene.boxes[scene.boxes.ids >= 0]
+    for centre, track_id, colour in zip(to_pixels(tracks.values[:, :2]), tracks.ids, box_colours(tracks), strict=True):
+        write_text(image, str(track_id), centre.clip(-1e6, 1e6) + np.array((8, -8)), colour)
+    _draw_legend(image, scene, px_per_m)
+    return Picture(title, image, caption, scene)
+
+
+def extent_of(scene: Scene) -> tuple[float, float, float, float]:
+    """A view of the bulk of the points and boxes, not stretched by a few far returns."""
+    centres = np.vstack([scene.boxes.values[:, :2], scene.labels.values[:, :2]])
+    spans = [np.quantile(xy, (0.01, 0.99), axis=0) for xy in (scene.points[:, :2], centres) if len(xy)]
+    corners = np.vstack(spans or [np.zeros(2)])
+    low, high = corners.min(axis=0), corners.max(axis=0)
+    half = np.maximum(high - low, max(0.6 * (high - low).max(), 10.0)) / 2 + 3
+    (left, bottom), (right, top) = (low + high) / 2 - half, (low + high) / 2 + half
+    return float(left), float(bottom), float(right), float(top)
+
+
+def height_colours(points: np.ndarray) -> np.ndarray:
+    """(N, 3) uint8: dark on the ground, light above it."""
+    above_ground_m = points[:, 2] - (np.quantile(points[:, 2], 0.15) if len(points) else 0)
+    return np.stack([np.interp(above_ground_m, (0, 1, 3), ramp) for ramp in _HEIGHT_RAMP.T], axis=1).astype(np.uint8)
+
+
+def box_colours(boxes: Boxes) -> list[Colour]:
+    pairs = zip(boxes.names.tolist(), boxes.ids.tolist(), strict=True)
+    return [class_colour(name) if track_id < 0 else _numbered_colour(track_id) for name, track_id in pairs]
+
+
+def class_colour(name: str) -> Colour:
+    return _CLASS_COLOURS.get(name.lower()) or _numbered_colour(zlib.crc32(name.lower().encode()))
+
+
+def write_text(image: np.ndarray, text: str, position: Sequence[float] | np.ndarray, colour: Colour) -> None:
+    origin = int(position[0]), int(position[1])
+    cv2.putText(image, text, origin, cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour, 1, cv2.LINE_AA)
+
+
+def encode_png(image: np.ndarray) -> bytes:
+    return cv2.imencode(".png", image[..., ::-1], (cv2.IMWRITE_PNG_COMPRESSION, 4))[1].tobytes()
+
+
+def _numbered_colour(number: int) -> Colour:
+    """Golden-ratio steps of hue keep neighbouring numbers far apart."""
+    red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(number * 0.618034 % 1, 0.7, 1))
+    return red, green, blue
+
+
+def _draw_legend(image: np.ndarray, scene: Scene, px_per_m: float) -> None:
+    entries = {name: class_colour(name) for name in np.unique(scene.boxes.names[scene.boxes.ids < 0]).tolist()}
+    if len(scene.labels):
+        entries["labels"] = LABEL_COLOUR
+    for row, (name, colour) in enumerate(entries.items()):
+        write_text(image, name, (10, 22 + 20 * row), colour)
+    height, width = image.shape[:2]
+    bar_m = 10 ** np.floor(np.log10(width / px_per_m / 3))
+    cv2.line(image, (10, height - 10), (10 + round(bar_m * px_per_m), height - 10), LABEL_COLOUR)
+    write_text(image, f"{bar_m:g} m", (10, height - 17), LABEL_COLOUR)

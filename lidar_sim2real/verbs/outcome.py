@@ -1,0 +1,11 @@
+"""What every verb returns."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Outcome:
+    written: list[Path] = field(default_factory=list)
+    scores: dict[str, float | None] = field(default_factory=dict)  # the headline first; None where it can't be had
+    notes: list[str] = field(default_factory=list)
