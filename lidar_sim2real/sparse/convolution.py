@@ -1,0 +1,34 @@
+"""Our back end: a differentiable convolution over a neighbour table."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lidar_sim2real.sparse import portable
+from lidar_sim2real.sparse.tensor import Neighbours
+
+
+def convolve(features: Tensor, weight: Tensor, neighbours: Neighbours) -> Tensor:
+    """Apply (out, *taps, in) weights, in the dtype of the features."""
+    return _Convolution.apply(features.contiguous(), weight.flatten(1, -2).permute(1, 2, 0), neighbours)
+
+
+class _Convolution(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, features: Tensor, weight: Tensor, neighbours: Neighbours) -> Tensor:
+        context.save_for_backward(features, weight)
+        context.neighbours = neighbours
+        return portable.convolve(features, weight, neighbours.table)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
+        features, weight = context.saved_tensors
+        neighbours, gradient, products = context.neighbours, gradient.contiguous(), portable
+        to_features = to_weight = None
+        if context.needs_input_grad[0]:  # a gather over the transposed table, so nothing is ever scattered
+            to_features = products.convolve(gradient, weight.transpose(1, 2), neighbours.transposed.table)
+        if context.needs_input_grad[1]:
+            to_weight = products.weight_gradient(features, gradient, neighbours.table).to(weight.dtype)
+        return to_features, to_weight, None

@@ -1,0 +1,127 @@
+"""Sparse convolutions in any number of dimensions, with weights in spconv's layout: (out, *kernel, in)."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+import torch
+from torch import nn
+
+from lidar_sim2real.sparse import spconv_backend
+from lidar_sim2real.sparse.convolution import convolve
+from lidar_sim2real.sparse.neighbours import Window
+from lidar_sim2real.sparse.precision import compute_dtype
+from lidar_sim2real.sparse.tensor import SparseTensor
+
+Backend = Literal["auto", "native", "spconv"]
+PerAxis = int | Sequence[int]
+
+
+class SparseConv(nn.Module):
+    """What the three layers share. Weights stay float32; the arithmetic follows the features, or autocast."""
+
+    backend: Backend = "auto"
+
+    def __init__(self, in_channels: int, out_channels: int, window: Window, bias: bool) -> None:
+        super().__init__()
+        self.window = window
+        bound = 1 / math.sqrt(in_channels * math.prod(window.size))  # as torch's dense layers
+        self.weight = nn.Parameter(torch.empty(out_channels, *window.size, in_channels).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.empty(out_channels).uniform_(-bound, bound)) if bias else None
+
+    def forward(self, tensor: SparseTensor) -> SparseTensor:
+        features = tensor.features
+        if (features.shape[1], len(tensor.shape)) != (self.weight.shape[-1], len(self.window.size)):
+            raise ValueError(f"{self} got {features.shape[1]} channels on a {len(tensor.shape)}D grid.")
+        output = self._convolve(tensor.with_features(features.to(compute_dtype(features))))
+        if self.bias is None:
+            return output
+        return output.with_features(output.features + self.bias.to(output.features.dtype))
+
+    def extra_repr(self) -> str:
+        return f"{self.weight.shape[-1]}, {len(self.weight)}, {self.window}"
+
+    def _convolve(self, tensor: SparseTensor) -> SparseTensor:
+        raise NotImplementedError
+
+    def _uses_spconv(self, tensor: SparseTensor) -> bool:
+        # spconv raises on empty input, and reads one-tap weights in another layout.
+        if not len(tensor.features) or math.prod(self.window.size) == 1:
+            return False
+        if self.backend == "auto":
+            return tensor.features.is_cuda and spconv_backend.is_installed()
+        return self.backend == "spconv"
+
+
+class SubmanifoldConv(SparseConv):
+    """A centred convolution, evaluated only at the input's own sites, whose rows keep their order."""
+
+    def __init__(
+        self, in_channels: int, out_channels: int, kernel_size: PerAxis = 3, *, dims: int = 2, bias: bool = False
+    ) -> None:
+        size = _per_axis(kernel_size, dims)
+        super().__init__(in_channels, out_channels, Window(size, (1,) * dims, tuple(k // 2 for k in size)), bias)
+
+    def _convolve(self, tensor: SparseTensor) -> SparseTensor:
+        if self._uses_spconv(tensor) and all(k % 2 for k in self.window.size):  # spconv has only odd kernels
+            return spconv_backend.submanifold(tensor, self.weight, self.window)
+        return tensor.with_features(convolve(tensor.features, self.weight, tensor.sites.within(self.window)))
+
+
+class StridedConv(SparseConv):
+    """A dense convolution's result at every output cell that sees a site.
+
+    As in a dense layer, cells beyond the last whole window are dropped: pad, or use a grid that the stride divides.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: PerAxis = 2,
+        stride: PerAxis = 2,
+        padding: PerAxis = 0,
+        *,
+        dims: int = 2,
+        bias: bool = False,
+    ) -> None:
+        window = Window(_per_axis(kernel_size, dims), _per_axis(stride, dims), _per_axis(padding, dims))
+        super().__init__(in_channels, out_channels, window, bias)
+
+    def _convolve(self, tensor: SparseTensor) -> SparseTensor:
+        if self._uses_spconv(tensor):
+            return spconv_backend.strided(tensor, self.weight, self.window)
+        sites = tensor.sites.coarser(self.window)
+        return tensor.with_features(convolve(tensor.features, self.weight, sites.from_finer), sites)
+
+
+class InverseConv(SparseConv):
+    """The transpose of the `StridedConv` that made the input's sites: back onto that layer's input rows, in order."""
+
+    def __init__(
+        self, in_channels: int, out_channels: int, kernel_size: PerAxis = 2, *, dims: int = 2, bias: bool = False
+    ) -> None:
+        super().__init__(in_channels, out_channels, Window(_per_axis(kernel_size, dims), (), ()), bias)
+
+    def _convolve(self, tensor: SparseTensor) -> SparseTensor:
+        origin = tensor.sites.origin
+        if origin is None or origin[1].size != self.window.size:
+            raise ValueError(f"InverseConv needs sites made by a StridedConv with kernel size {self.window.size}.")
+        if self._uses_spconv(tensor):
+            return spconv_backend.inverse(tensor, self.weight, *origin)
+        features = convolve(tensor.features, self.weight, tensor.sites.from_finer.transposed)
+        return tensor.with_features(features, origin[0])
+
+
+def set_backend(model: nn.Module, backend: Backend) -> None:
+    """Override the choice of back end for every sparse layer in a model."""
+    for module in model.modules():
+        if isinstance(module, SparseConv):
+            module.backend = backend
+
+
+def _per_axis(value: PerAxis, dims: int) -> tuple[int, ...]:
+    values = (value,) * dims if isinstance(value, int) else tuple(value)
+    if len(values) != dims:
+        raise ValueError(f"{value} doesn't give one value for each of dims={dims} axes.")
+    return values

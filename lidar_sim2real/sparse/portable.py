@@ -1,0 +1,38 @@
+"""The two products of a sparse convolution in plain torch, for any device and dtype."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+CHUNK_BYTES = {"cpu": 1 << 20}  # gathered rows stay in the cache; other devices want few large products
+LARGE_CHUNK_BYTES = 1 << 28
+
+
+def convolve(features: Tensor, weight: Tensor, table: np.ndarray) -> Tensor:
+    """Sum over taps of `features[table[tap]] @ weight[tap]`, with (taps, in, out) weights."""
+    matrix = weight.to(features.dtype).flatten(0, 1)
+    output = features.new_empty(table.shape[1], weight.shape[2])
+    for rows, gathered in _gather(features, table):
+        torch.mm(gathered, matrix, out=output[rows])
+    return output
+
+
+def weight_gradient(features: Tensor, gradient: Tensor, table: np.ndarray) -> Tensor:
+    """`features[table[tap]].T @ gradient` for each tap, as (taps, in, out), summed in float32 or better."""
+    dtype = torch.promote_types(features.dtype, torch.float32)
+    total = features.new_zeros(len(table) * features.shape[1], gradient.shape[1], dtype=dtype)
+    for rows, gathered in _gather(features, table):
+        total += gathered.T @ gradient[rows]
+    return total.unflatten(0, (len(table), -1))
+
+
+def _gather(features: Tensor, table: np.ndarray) -> Iterator[tuple[slice, Tensor]]:
+    padded = torch.nn.functional.pad(features, (0, 0, 1, 0))  # row 0 stands for empty cells
+    index = torch.from_numpy(table).to(features.device).T.contiguous() + 1
+    width = len(table) * features.shape[1]
+    step = max(256, CHUNK_BYTES.get(features.device.type, LARGE_CHUNK_BYTES) // (width * features.element_size()))
+    for start in range(0, len(index), step):
+        rows = slice(start, start + step)
+        yield rows, padded.index_select(0, index[rows].flatten()).view(-1, width)

@@ -1,0 +1,109 @@
+"""Features on the occupied cells of a grid."""
+
+from collections.abc import Sequence
+from copy import copy
+from functools import cached_property
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lidar_sim2real.sparse.neighbours import Window, find_neighbours, output_sites, transpose
+
+
+class Neighbours:
+    """For each tap and output row, the input row that it reads, or -1."""
+
+    def __init__(self, table: np.ndarray, input_count: int) -> None:
+        self.table = table
+        self.input_count = input_count
+
+    @cached_property
+    def transposed(self) -> "Neighbours":
+        return Neighbours(transpose(self.table, self.input_count), self.table.shape[1])
+
+
+class Sites:
+    """Occupied cells, and what layers have already worked out about them."""
+
+    def __init__(
+        self, coordinates: Tensor, shape: tuple[int, ...], batch_size: int, origin: "tuple[Sites, Window] | None" = None
+    ) -> None:
+        self.coordinates = coordinates
+        self.shape = shape
+        self.batch_size = batch_size
+        self.origin = origin  # the finer sites that a strided layer made these from
+        self.spconv_pairs: dict[str, Any] = dict(origin[0].spconv_pairs) if origin else {}
+        self._within: dict[Window, Neighbours] = {}
+        # Weak, since coarser sites point back here and a cycle would keep a batch's tables alive.
+        self._coarser: WeakValueDictionary[Window, Sites] = WeakValueDictionary()
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        cells = self.coordinates.cpu().numpy()
+        if self.origin is None and ((cells < 0).any() or (cells >= (self.batch_size, *self.shape)).any()):
+            raise ValueError(f"Coordinates lie outside {self.batch_size} grids of shape {self.shape}.")
+        return cells
+
+    def within(self, window: Window) -> Neighbours:
+        """Neighbours among these sites, for a layer that keeps them."""
+        if window not in self._within:
+            table = find_neighbours(self.cells, self.shape, self.cells, window)
+            self._within[window] = Neighbours(table, len(self.cells))
+        return self._within[window]
+
+    def coarser(self, window: Window) -> "Sites":
+        sites = self._coarser.get(window)
+        if sites is None:
+            coordinates = torch.from_numpy(output_sites(self.cells, self.shape, window)).to(self.coordinates.device)
+            sites = Sites(coordinates, window.output_shape(self.shape), self.batch_size, (self, window))
+            self._coarser[window] = sites
+        return sites
+
+    @cached_property
+    def from_finer(self) -> Neighbours:
+        """The neighbours of the strided layer that made these sites."""
+        assert self.origin is not None
+        finer, window = self.origin
+        return Neighbours(find_neighbours(finer.cells, finer.shape, self.cells, window), len(finer.cells))
+
+
+class SparseTensor:
+    """(N, C) features at distinct (N, 1+D) integer coordinates `[batch, *cell]`, in any order."""
+
+    def __init__(self, features: Tensor, coordinates: Tensor, shape: Sequence[int], batch_size: int) -> None:
+        if features.ndim != 2 or coordinates.shape != (len(features), 1 + len(shape)):
+            raise ValueError(
+                f"Expected (N, C) features and (N, {1 + len(shape)}) coordinates, "
+                f"not {tuple(features.shape)} and {tuple(coordinates.shape)}."
+            )
+        self.features = features
+        self.sites = Sites(coordinates.int().contiguous(), tuple(map(int, shape)), batch_size)
+
+    @property
+    def coordinates(self) -> Tensor:
+        return self.sites.coordinates
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.sites.shape
+
+    @property
+    def batch_size(self) -> int:
+        return self.sites.batch_size
+
+    def with_features(self, features: Tensor, sites: Sites | None = None) -> "SparseTensor":
+        """New features on the same sites, sharing their neighbour tables."""
+        result = copy(self)
+        result.features, result.sites = features, sites or self.sites
+        if len(features) != len(result.coordinates):
+            raise ValueError(f"Got {len(features)} rows of features for {len(result.coordinates)} sites.")
+        return result
+
+    def dense(self) -> Tensor:
+        """(batch, C, *shape), zero at empty cells."""
+        grid = self.features.new_zeros(self.batch_size, *self.shape, self.features.shape[1])
+        grid[tuple(self.coordinates.long().T)] = self.features
+        return grid.movedim(-1, 1)
