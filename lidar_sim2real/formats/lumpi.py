@@ -1,0 +1,112 @@
+"""The LUMPI data set's `meta.json` and `Label.csv`, and the labels of the organisers' synthetic set, UT-LUMPI."""
+
+import csv
+import io
+import json
+import math
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lidar_sim2real.errors import InputError
+from lidar_sim2real.formats.archive import list_files
+from lidar_sim2real.formats.text import Row, read_json, read_rows, read_text
+from lidar_sim2real.geometry.boxes import Boxes
+
+CLASSES = ("Person", "Car", "Bicycle", "Motorcycle", "Bus", "Truck", "Van", "Unknown")
+RATE_HZ = 10
+_LATE_ORIGIN_M = (364.0, 85.0, 100.0)  # of the poses of Measurements 4 to 6
+
+
+@dataclass(frozen=True, eq=False)
+class SensorRecord:
+    name: str
+    pose: np.ndarray  # 4×4, sensor to site
+    elevations_deg: list[float]
+    steps_per_turn: int
+
+
+def read_meta(path: str | Path, measurement: int = 4) -> list[SensorRecord]:
+    """The LiDARs of one measurement, placed in the coordinates of its frames."""
+    meta = read_json(path)
+    sessions = meta.get("session") if isinstance(meta, dict) else None
+    if not isinstance(sessions, dict):
+        raise InputError(f"{path} is not LUMPI's meta.json: it has no 'session' table.")
+    sensors = []
+    for name, session in sessions.items():
+        try:
+            if session["type"].lower() == "lidar" and int(session["experimentId"]) == measurement:
+                sensors.append(_sensor(name, session, measurement))
+        except (KeyError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+            cause = f"{error} is missing" if isinstance(error, KeyError) else error
+            raise InputError(f"{path}, session {name}: {cause}.") from error
+    if not sensors:
+        raise InputError(f"{path} has no LiDAR in Measurement{measurement}.")
+    return sensors
+
+
+def _sensor(name: str, session: dict[str, Any], measurement: int) -> SensorRecord:
+    pose = np.array(session["extrinsic"], np.float64).reshape(4, 4)
+    if measurement >= 4:
+        pose[:3, 3] -= _LATE_ORIGIN_M
+    angles = session["angles"]
+    elevations = np.array(json.loads(angles) if isinstance(angles, str) else angles, np.float64).ravel()
+    resolution = float(session["horizontal_resolution"])
+    if not (np.isfinite(pose).all() and len(elevations) and (np.abs(elevations) <= 90).all() and resolution > 0):
+        raise ValueError("its extrinsic, angles or horizontal_resolution is out of range")
+    # No sensor fires under 10 times a turn, or 10° apart, so a count and an angle can't be confused.
+    steps = round(resolution if resolution > 10 else 360 / resolution)
+    return SensorRecord(name, pose, elevations.tolist(), steps)
+
+
+def find_label_file(root: str | Path, measurement: int) -> Path | None:
+    """`MeasurementN/Label.csv` anywhere below `root`. One of the data set's folders is misspelt `Measurment`."""
+    folder = re.compile(rf"measure?ment{measurement}", re.IGNORECASE)
+    files = (path for path in list_files(root) if path.name.lower() == "label.csv")
+    return next((path for path in files if folder.fullmatch(path.absolute().parent.name)), None)
+
+
+def read_labels(path: str | Path) -> dict[int, Boxes]:
+    """`Label.csv`, by frame number. Frames without objects are absent."""
+    path = Path(path)
+    frames: dict[int, list[tuple[list[float], str, int]]] = defaultdict(list)
+    reader = csv.reader(io.StringIO(read_text(path), newline=None))
+    try:
+        rows = (Row(path, reader.line_num, fields) for fields in reader if "".join(fields).strip())
+        for index, row in enumerate(rows):
+            if index == 0 and re.match(r"\s*[^\s\d.+-]", row.fields[0]):  # the header
+                continue
+            if len(row.fields) < 16 or ";" in row.fields[0] + row.fields[1]:
+                raise row.error("expected at least 16 values, separated by commas.")
+            # 10 × 649.7 may fall just short of 6497, by more if the time was once a float32.
+            frame = math.floor(RATE_HZ * row.numbers(0, 1)[0] + 5e-3)
+            frames[frame].append((row.numbers(9, 16), _class_name(row, 7), row.integer(1)))
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}.") from error
+    return {frame: _boxes(objects) for frame, objects in sorted(frames.items())}
+
+
+def read_synthetic_labels(path: str | Path) -> Boxes:
+    """UT-LUMPI's `lbl/NNNNNN.txt`: box, class and perhaps an actor id."""
+    rows = read_rows(path, widths=(8, 9))
+    return _boxes([(row.numbers(0, 7), _class_name(row, 7), row.integer(8) if row.fields[8:] else -1) for row in rows])
+
+
+def _class_name(row: Row, column: int) -> str:
+    """By number or by name."""
+    field = row.fields[column].strip()
+    if field[:1].isalpha():
+        return field.capitalize() if field.capitalize() in CLASSES else field
+    index = row.integer(column)
+    if not 0 <= index < len(CLASSES):
+        raise row.error(f"class {index} is not one of 0 to {len(CLASSES) - 1}.")
+    return CLASSES[index]
+
+
+def _boxes(objects: list[tuple[list[float], str, int]]) -> Boxes:
+    values, names, ids = zip(*objects, strict=True) if objects else ((), (), ())
+    return Boxes.of(values, names, ids=ids)
