@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lidar_sim2real.sparse import portable
+from lidar_sim2real.sparse import fused, portable, simd
 from lidar_sim2real.sparse.tensor import Neighbours
 
 
@@ -19,13 +19,14 @@ class _Convolution(torch.autograd.Function):
     def forward(context: Any, features: Tensor, weight: Tensor, neighbours: Neighbours) -> Tensor:
         context.save_for_backward(features, weight)
         context.neighbours = neighbours
-        return portable.convolve(features, weight, neighbours.table)
+        context.products = fused if simd.supports(features) else portable
+        return context.products.convolve(features, weight, neighbours.table)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
         features, weight = context.saved_tensors
-        neighbours, gradient, products = context.neighbours, gradient.contiguous(), portable
+        neighbours, gradient, products = context.neighbours, gradient.contiguous(), context.products
         to_features = to_weight = None
         if context.needs_input_grad[0]:  # a gather over the transposed table, so nothing is ever scattered
             to_features = products.convolve(gradient, weight.transpose(1, 2), neighbours.transposed.table)

@@ -1,7 +1,8 @@
 """Which floating-point type to compute in."""
 
 import torch
-from llvmlite.binding import get_host_cpu_features
+
+from lidar_sim2real.sparse.simd import HAS_BFLOAT16
 
 
 def best_dtype(device: torch.device | str = "cpu") -> torch.dtype:
@@ -10,7 +11,7 @@ def best_dtype(device: torch.device | str = "cpu") -> torch.dtype:
     if kind == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = kind == "cpu" and get_host_cpu_features().get("avx512bf16", False)
+        native = kind == "cpu" and HAS_BFLOAT16
     return torch.bfloat16 if native else torch.float32
 
 

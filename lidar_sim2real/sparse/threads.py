@@ -1,0 +1,34 @@
+"""Spread a kernel that releases the GIL over as many threads as torch may use."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import torch
+
+MIN_PRODUCTS_PER_PART = 20_000_000  # below this, waking a thread costs more than it saves
+
+
+def run_in_parts(function: Callable[..., None], *arguments: Any, products: int, max_parts: int) -> None:
+    """Call `function(*arguments, part, parts)` for every part. Parts must write to different places."""
+    threads = torch.get_num_threads()
+    parts = max(1, min(max_parts, 3 * threads, products // MIN_PRODUCTS_PER_PART)) if threads > 1 else 1
+    waiting = iter(range(parts))
+
+    def work() -> None:
+        for part in waiting:
+            function(*arguments, part, parts)
+
+    helpers = [_pool(os.getpid()).submit(work) for _ in range(min(threads, parts) - 1)]
+    work()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+
+
+@cache
+def _pool(process_id: int) -> ThreadPoolExecutor:
+    """One per process, since threads don't survive a fork."""
+    return ThreadPoolExecutor(thread_name_prefix="sparse")
