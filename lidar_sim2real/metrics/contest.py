@@ -1,0 +1,78 @@
+"""The Apollo contest's measures: all-point AP, MOTA and mismatch rate at 3D IoU 0.5 within 50 m."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lidar_sim2real.formats.apollo import types_of
+from lidar_sim2real.geometry.boxes import Boxes
+from lidar_sim2real.metrics.clear_mot import count_errors
+from lidar_sim2real.metrics.matching import ANY_CLASS, FrameMatch, match_frame
+
+CLASSES = ("vehicle", "pedestrian", "cyclist")
+RANGE_M = 50.0
+_CLASS_OF_TYPE = np.array([ANY_CLASS, "vehicle", "vehicle", "pedestrian", "cyclist", ANY_CLASS, ANY_CLASS])
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """One point per result, in falling score order."""
+
+    scores: np.ndarray
+    recall: np.ndarray
+    precision: np.ndarray
+
+    @property
+    def area(self) -> float:
+        """All-point AP: the area under the precision envelope."""
+        envelope = np.maximum.accumulate(self.precision[::-1])[::-1]
+        return float(np.diff(self.recall, prepend=0) @ envelope)
+
+
+def in_scored_classes(boxes: Boxes) -> Boxes:
+    return replace(boxes, names=_CLASS_OF_TYPE[types_of(boxes.names)])
+
+
+def in_range(boxes: Boxes) -> np.ndarray:
+    return np.hypot(boxes.values[:, 0], boxes.values[:, 1]) <= RANGE_M
+
+
+def match(results: Boxes, labels: Boxes) -> FrameMatch:
+    """One frame under the contest's rules. Class names may be any that `formats.apollo` gives a type."""
+    results = in_scored_classes(results)
+    return match_frame(results[results.names != ANY_CLASS], in_scored_classes(labels), in_range)
+
+
+def precision_curves(frames: Sequence[FrameMatch]) -> dict[str, Curve]:
+    """Pooled over the frames, for each class that has labels."""
+    results = Boxes.join([frame.results for frame in frames])
+    hits = np.concatenate([np.zeros(0, bool), *(frame.hits for frame in frames)])
+    ranked = np.argsort(-results.scores, kind="stable")
+    names, counts = np.unique(Boxes.join([frame.labels for frame in frames]).names, return_counts=True)
+    curves = {}
+    for name, count in zip(names.tolist(), counts, strict=True):
+        rows = ranked[results.names[ranked] == name]
+        found = np.cumsum(hits[rows])
+        curves[name] = Curve(results.scores[rows], found / count, found / np.arange(1, len(rows) + 1))
+    return curves
+
+
+def detection_scores(frames: Sequence[FrameMatch]) -> dict[str, float | None]:
+    """`mAP` and `AP_<class>`. A class without labels has None, and stays out of the mean."""
+    areas = {name: curve.area for name, curve in precision_curves(frames).items()}
+    return {"mAP": _mean(list(areas.values())), **{f"AP_{name}": areas.get(name) for name in CLASSES}}
+
+
+def tracking_scores(sequences: Sequence[Sequence[FrameMatch]]) -> dict[str, float | None]:
+    """`MOTA` and `mismatch_rate`: the mean over each sequence's labelled classes, then over the sequences."""
+    motas, rates = [], []
+    for frames in sequences:
+        if counts := [count for name in CLASSES if (count := count_errors(frames, name)).labels]:
+            motas.append(max(0.0, float(np.mean([count.mota for count in counts]))))
+            rates.append(float(np.mean([count.mismatch_rate for count in counts])))
+    return {"MOTA": _mean(motas), "mismatch_rate": _mean(rates)}
+
+
+def _mean(values: list[float]) -> float | None:
+    return float(np.mean(values)) if values else None
