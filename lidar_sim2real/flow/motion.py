@@ -1,0 +1,50 @@
+"""Everything that geometry knows about the points in the camera's view."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from lidar_sim2real.flow.align import moved
+from lidar_sim2real.flow.ego import estimate_ego_motion
+from lidar_sim2real.flow.objects import MOVING, estimate_object_motions
+from lidar_sim2real.flow.scan import prepare_scan
+from lidar_sim2real.jit import kernel
+
+
+@dataclass(frozen=True, eq=False)
+class SceneMotion:
+    points: np.ndarray  # (N, 3) of the first scan, ahead of the sensor
+    height_m: np.ndarray  # (N,) above the ground
+    owner: np.ndarray  # (N,) the row of `poses` that the point follows if it moves
+    poses: np.ndarray  # (K, 4, 4) from the first scan's frame to the second's; row 0 is the static world's
+    evidence: np.ndarray  # (K, E) that each pose is real; the last column is a confidence from 0 to 1
+
+
+def estimate_motion(first: np.ndarray, second: np.ndarray, deskew: bool = True) -> SceneMotion:
+    """`deskew` moves the points to the instant of the exposure, for scans that are not motion-compensated."""
+    with ThreadPoolExecutor(1) as pool:
+        pending = pool.submit(prepare_scan, second)
+        before, after = prepare_scan(first), pending.result()
+    objects = estimate_object_motions(before, after, estimate_ego_motion(before, after))
+    ahead = np.flatnonzero(before.source[:, 0] > np.maximum(0.8 * np.abs(before.source[:, 1]), 1.0))
+    points, owner = before.source[ahead], np.append(objects.owner, np.int32(0))[before.voxel[ahead]]
+    if deskew:
+        followed = np.where(objects.evidence[owner, -1] > MOVING, owner, 0)
+        points -= displacements(points, objects.poses, followed) * sweep_delay(points)[:, None]
+    return SceneMotion(points, before.height_m[ahead], owner, objects.poses, objects.evidence)
+
+
+def sweep_delay(points: np.ndarray) -> np.ndarray:
+    """In scan periods after the exposure. The sensor turns clockwise, and triggers the camera as it faces forward."""
+    return np.arctan2(points[:, 1], points[:, 0]) / (-2 * np.pi)
+
+
+@kernel
+def displacements(points: np.ndarray, poses: np.ndarray, owner: np.ndarray) -> np.ndarray:
+    """How far each point goes under its own pose."""
+    steps = np.empty((len(points), 3), points.dtype)
+    for i in range(len(points)):
+        x, y, z = moved(poses[owner[i]], points[i])
+        steps[i, 0], steps[i, 1], steps[i, 2] = x - points[i, 0], y - points[i, 1], z - points[i, 2]
+    return steps

@@ -1,0 +1,1 @@
+"""The networks that turn a pair of scans into flow."""
