@@ -1,0 +1,136 @@
+"""The height of the ground, and its estimate from one frame."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lidar_sim2real.jit import kernel
+
+CELL_M = 1.0
+_STEEPEST = 0.14
+_FLAT_M = 0.22
+
+
+@dataclass(frozen=True, eq=False)
+class HeightField:
+    """`heights[i, j]` is the height at `origin + cell_m * (i, j)`. Beyond the grid, its edge continues."""
+
+    origin: tuple[float, float]
+    cell_m: float
+    heights: np.ndarray
+
+    def at(self, points: np.ndarray) -> np.ndarray:
+        """The height under each of (N, 2 or more) points."""
+        return _interpolate(self.heights, float(self.origin[0]), float(self.origin[1]), float(self.cell_m), points)
+
+    def slope_at(self, points: np.ndarray) -> np.ndarray:
+        """(N, 2) rise per metre along x and y, over a car's length."""
+        xy = points[:, :2]
+        return np.stack([(self.at(xy + step) - self.at(xy - step)) / 3 for step in np.eye(2) * 1.5], axis=1)
+
+
+@kernel
+def _sample(grid: np.ndarray, u: float, v: float) -> float:
+    rows, columns = grid.shape
+    u, v = min(max(u, 0.0), rows - 1.0), min(max(v, 0.0), columns - 1.0)
+    i, j = int(u), int(v)
+    k, m = min(i + 1, rows - 1), min(j + 1, columns - 1)
+    u, v = u - i, v - j
+    return (grid[i, j] * (1 - v) + grid[i, m] * v) * (1 - u) + (grid[k, j] * (1 - v) + grid[k, m] * v) * u
+
+
+@kernel
+def _interpolate(grid: np.ndarray, x0: float, y0: float, cell_m: float, points: np.ndarray) -> np.ndarray:
+    heights = np.empty(len(points))
+    for row in range(len(points)):
+        heights[row] = _sample(grid, (points[row, 0] - x0) / cell_m, (points[row, 1] - y0) / cell_m)
+    return heights
+
+
+@kernel
+def _extremes(points: np.ndarray, x0: float, y0: float, rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's lowest point, and its highest within a person's height of that."""
+    low, high = np.full((rows, columns), np.inf), np.full((rows, columns), -np.inf)
+    for second_pass in range(2):
+        for row in range(len(points)):
+            i, j = int((points[row, 0] - x0) / CELL_M + 0.5), int((points[row, 1] - y0) / CELL_M + 0.5)
+            z = points[row, 2]
+            if not second_pass:
+                low[i, j] = min(low[i, j], z)
+            elif z < low[i, j] + 1.8:
+                high[i, j] = max(high[i, j], z)
+    return low, high
+
+
+@kernel
+def _without_pits(low: np.ndarray) -> np.ndarray:
+    """Forget cells far below nearly all their neighbours: those are reflections off wet roads and paint."""
+    rows, columns = low.shape
+    kept = low.copy()
+    for i in range(rows):
+        for j in range(columns):
+            if low[i, j] < np.inf:
+                level = above = 0
+                for k in range(max(i - 3, 0), min(i + 4, rows)):
+                    for m in range(max(j - 3, 0), min(j + 4, columns)):
+                        level += low[k, m] < low[i, j] + 0.3
+                        above += low[k, m] < np.inf
+                if level * 4 < above and level < 6:
+                    kept[i, j] = np.inf
+    return kept
+
+
+@kernel
+def _envelope(low: np.ndarray) -> np.ndarray:
+    """The highest surface that lies under every cell and is nowhere steeper than a road."""
+    rows, columns = low.shape
+    surface = np.full((rows + 2, columns + 2), np.inf)
+    surface[1:-1, 1:-1] = low
+    rise = _STEEPEST * CELL_M
+    for step in (1, -1):
+        for i in range(1, rows + 1) if step == 1 else range(rows, 0, -1):
+            for j in range(1, columns + 1) if step == 1 else range(columns, 0, -1):
+                straight = min(surface[i - step, j], surface[i, j - step]) + rise
+                diagonal = min(surface[i - step, j - 1], surface[i - step, j + 1]) + rise * 1.41
+                surface[i, j] = min(surface[i, j], straight, diagonal)
+    return surface[1:-1, 1:-1]
+
+
+@kernel
+def _halved(grid: np.ndarray) -> np.ndarray:
+    coarse = np.zeros(((grid.shape[0] + 1) // 2, (grid.shape[1] + 1) // 2))
+    for i in range(grid.shape[0]):
+        for j in range(grid.shape[1]):
+            coarse[i // 2, j // 2] += grid[i, j]
+    return coarse
+
+
+@kernel
+def _blended(total: np.ndarray, weight: np.ndarray, coarse: np.ndarray) -> np.ndarray:
+    fine = np.empty(total.shape)
+    for i in range(total.shape[0]):
+        for j in range(total.shape[1]):
+            fine[i, j] = (total[i, j] + 0.3 * _sample(coarse, i / 2 - 0.25, j / 2 - 0.25)) / (weight[i, j] + 0.3)
+    return fine
+
+
+def fill_gaps(total: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """`total / weight` where there is weight, and a smooth continuation elsewhere."""
+    if total.size == 1:
+        return total / np.maximum(weight, 1e-9)
+    return _blended(total, weight, fill_gaps(_halved(total), _halved(weight)))
+
+
+def estimate_ground(points: np.ndarray) -> HeightField:
+    """From finite points that span a few hundred metres at most."""
+    if not len(points):
+        return HeightField((0, 0), CELL_M, np.zeros((1, 1)))
+    x, y = points[:, 0], points[:, 1]
+    x0, y0 = float(np.floor(x.min())), float(np.floor(y.min()))
+    low, high = _extremes(points, x0, y0, int((x.max() - x0) / CELL_M) + 2, int((y.max() - y0) / CELL_M) + 2)
+    trusted = _without_pits(low)
+    on_envelope = np.isfinite(trusted) & (trusted <= _envelope(trusted) + 0.08)
+    # The foot of an upright thing may be the ground, or just the lowest part in sight.
+    weight = on_envelope * np.where(high - low < _FLAT_M, 1.0, 0.02)
+    heights = fill_gaps(np.where(on_envelope, low, 0) * weight, weight)
+    return HeightField((x0, y0), CELL_M, np.minimum(heights, trusted + 0.05))

@@ -1,0 +1,64 @@
+"""The simulator's front door: numbered scenes, frames and sequences, each a pure function of config and seed."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from lidar_sim2real.errors import InputError
+from lidar_sim2real.simulation.config import Rig, Simulation
+from lidar_sim2real.simulation.mesh import Mesh
+from lidar_sim2real.simulation.rays import draw_rig
+from lidar_sim2real.simulation.scene import Scene, SimulatedFrame
+from lidar_sim2real.simulation.sites import draw_stage
+from lidar_sim2real.simulation.stage import Stage
+from lidar_sim2real.simulation.user_meshes import load_user_meshes
+
+# Scenes of different streams never coincide, whatever their numbers.
+FRAMES, SEQUENCES, TRAINING = range(3)
+
+
+class Generator:
+    def __init__(self, simulation: Simulation) -> None:
+        self.simulation = simulation
+        self._own_scenery, self._own_assets = load_user_meshes(simulation.site.meshes)
+
+    @cached_property
+    def _twin(self) -> tuple[Stage, Rig]:
+        from lidar_sim2real.simulation.twin.store import load_twin
+
+        assert self.simulation.twin
+        twin = load_twin(self.simulation.twin)
+        return twin.stage, twin.rig
+
+    def scene(self, index: int, stream: int = FRAMES, density: float = 1, drive_s: float = 0) -> Scene:
+        """`density` keeps that share of the rays. `drive_s` makes the roads long enough for so long a drive."""
+        simulation = self.simulation
+        rng = np.random.default_rng([simulation.seed, stream, index])
+        if simulation.twin:
+            stage, rig = self._twin
+        else:
+            rig = draw_rig(rng, simulation.sensor)
+            drive_m = drive_s * simulation.site.speed_m_s[1] * 1.15 * (rig.mount == "vehicle")
+            stage = draw_stage(rng, simulation.site, rig, drive_m)
+        if self._own_scenery:
+            stage = replace(stage, mesh=Mesh.join([stage.mesh, *self._own_scenery]))
+        return Scene(rng, simulation, stage, rig, self._own_assets, density)
+
+    def frames(self, count: int, start: int = 0, density: float = 1) -> Iterator[SimulatedFrame]:
+        """Unrelated frames. Frame n is the same whichever `start` it is reached from."""
+        per_scene = self.simulation.site.frames_per_scene
+        for number in range(start - start % per_scene, start + count):
+            if number % per_scene == 0:
+                scene = self.scene(number // per_scene, FRAMES, density)
+            frame = scene.scan(scene.snapshot())
+            if number >= start:
+                yield frame
+
+    def sequence(self, index: int, count: int, rate_hz: float = 10) -> Iterator[SimulatedFrame]:
+        """Consecutive frames of one scene, with lasting ids."""
+        if rate_hz <= 0:
+            raise InputError(f"rate_hz must be above 0, not {rate_hz}.")
+        scene = self.scene(index, SEQUENCES, drive_s=count / rate_hz)
+        return (scene.scan(moment) for moment in scene.moments(count, rate_hz))

@@ -1,0 +1,86 @@
+"""From where rays hit to what a sensor reports: dropped pulses, noise, scatter in foliage, and reflectivity."""
+
+import numpy as np
+from numpy.random import Generator
+
+from lidar_sim2real.jit import kernel
+from lidar_sim2real.simulation.config import Site
+from lidar_sim2real.simulation.materials import GLOSS, REFLECTIVITY, SCATTER_M, TINTED, TRANSMISSION, Material
+from lidar_sim2real.simulation.rays import Scanner
+
+_COSINE_STEPS = 256
+_GHOST_RATE = 0.004
+_PLANTS = [Material.HEDGE, Material.FOLIAGE, Material.TWIGS, Material.LAWN, Material.MEADOW]
+
+
+class Surfaces:
+    """The material table as it is in one scene, whose weather, season and paving are its own."""
+
+    def __init__(self, rng: Generator, site: Site, variation: float) -> None:
+        wander = np.exp(rng.normal(0, 0.35 * variation, (3, len(Material))))
+        self.transmission = TRANSMISSION ** wander[0]
+        self.scatter_m = SCATTER_M * wander[1]
+        self.reflectivity = np.minimum(REFLECTIVITY * wander[2], 1)
+        self.falloff = ((np.arange(_COSINE_STEPS + 1) + 0.5) / (_COSINE_STEPS + 0.5)) ** GLOSS[:, None]
+        self.ray_drop = site.ray_drop
+        if not site.porous_plants:
+            self.transmission[_PLANTS] = self.scatter_m[_PLANTS] = 0
+        if not site.glass:
+            self.transmission[Material.GLASS] = 0
+            self.reflectivity[Material.GLASS], self.falloff[Material.GLASS] = 0.3, self.falloff[Material.PAINT]
+
+    def returns(
+        self, rng: Generator, scanner: Scanner, rows: slice, hits: np.ndarray, shades: np.ndarray,
+        drift: np.ndarray, bounds_m: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
+        """(N, 4) points in the rig's axes, and the row of `hits` behind each.
+
+        `drift` is the rig's own velocity and yaw rate, which motion compensation adds back.
+        """
+        lidar = scanner.lidar
+        dark_range_m, drop_rate = (lidar.dark_range_m, lidar.drop_rate) if self.ray_drop else (1e9, 0)
+        limits = np.array([lidar.min_range_m, lidar.max_range_m, dark_range_m, drop_rate, lidar.noise_m])
+        return _returns(
+            rng, hits, scanner.reported[rows], scanner.rays.times_s[rows], scanner.rings[rows], scanner.ring_bias_m,
+            scanner.pose, drift, bounds_m, limits, shades, self.reflectivity, self.falloff, self.scatter_m, TINTED,
+        )  # fmt: skip
+
+
+@kernel
+def _returns(
+    rng: Generator, hits: np.ndarray, directions: np.ndarray, times_s: np.ndarray, rings: np.ndarray,
+    ring_bias_m: np.ndarray, pose: np.ndarray, drift: np.ndarray, bounds_m: np.ndarray, limits: np.ndarray,
+    shades: np.ndarray, reflectivity: np.ndarray, falloff: np.ndarray, scatter_m: np.ndarray, tinted: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
+    min_range_m, max_range_m, dark_range_m, drop_rate, noise_m = limits
+    points, sources = np.empty((len(hits), 4), np.float32), np.empty(len(hits), np.int32)
+    count = 0
+    for row in range(len(hits)):
+        hit = hits[row]
+        range_m, material = float(hit.range_m), hit.material
+        if not min_range_m < range_m < max_range_m:
+            continue
+        albedo = reflectivity[material] * (shades[hit.actor] if tinted[material] and hit.actor >= 0 else 1.0)
+        albedo *= hit.gain * falloff[material, int(hit.cosine * _COSINE_STEPS)]
+        signal = albedo * 10 * (dark_range_m / range_m) ** 2
+        chance, luck = (1 - drop_rate) * signal**2 / (1 + signal**2), rng.random()
+        if luck >= chance:
+            continue
+        range_m += ring_bias_m[rings[row]] + noise_m * rng.standard_normal()
+        if scatter_m[material] > 0:
+            # On the ground, a ray that comes in steeply has little grass to cross.
+            range_m += scatter_m[material] * (1 - hit.cosine * 0.5) * (rng.standard_exponential() - 0.5)
+        if hit.actor >= 0 and tinted[material] and luck < _GHOST_RATE * drop_rate * 50 * chance:
+            range_m += rng.standard_exponential() * 2  # mirrored off paint, and back from something else
+        u, v, w = directions[row, 0] * range_m, directions[row, 1] * range_m, directions[row, 2] * range_m
+        x = pose[0, 0] * u + pose[0, 1] * v + pose[0, 2] * w + pose[0, 3]
+        y = pose[1, 0] * u + pose[1, 1] * v + pose[1, 2] * w + pose[1, 3]
+        z = pose[2, 0] * u + pose[2, 1] * v + pose[2, 2] * w + pose[2, 3]
+        time = times_s[row]
+        x, y, z = x + (drift[0] - drift[3] * y) * time, y + (drift[1] + drift[3] * x) * time, z + drift[2] * time
+        if bounds_m[0] <= x <= bounds_m[3] and bounds_m[1] <= y <= bounds_m[4] and bounds_m[2] <= z <= bounds_m[5]:
+            points[count, 0], points[count, 1], points[count, 2] = x, y, z
+            points[count, 3] = min(np.sqrt(albedo) * 0.7 * (0.85 + 0.3 * luck / chance), 1.0)
+            sources[count] = row
+            count += 1
+    return points[:count], sources[:count]

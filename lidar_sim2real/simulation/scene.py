@@ -1,0 +1,185 @@
+"""One stage with its traffic, seen by one rig."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.random import Generator
+
+from lidar_sim2real.errors import InputError
+from lidar_sim2real.geometry.boxes import LabelledFrame
+from lidar_sim2real.geometry.poses import make_pose, transform_points
+from lidar_sim2real.simulation.actors import deal, dress, hulls, stand, without_overlaps
+from lidar_sim2real.simulation.casting import ActorTracer, Tracer, Viewpoint, into_world
+from lidar_sim2real.simulation.config import Rig, Simulation
+from lidar_sim2real.simulation.labels import label
+from lidar_sim2real.simulation.mesh import Asset
+from lidar_sim2real.simulation.rays import Rays, draw_scanner
+from lidar_sim2real.simulation.returns import Surfaces
+from lidar_sim2real.simulation.shapes.primitives import pick
+from lidar_sim2real.simulation.stage import Group, Stage
+from lidar_sim2real.simulation.traffic import Traffic
+from lidar_sim2real.simulation.wardrobe import Wardrobe
+
+_FIRST_STANDING_ID = 1_000_000
+_EGO_SIZE_M = (5.5, 2.1, 1.5)
+
+
+@dataclass(frozen=True, eq=False)
+class Moment:
+    time_s: float
+    actors: np.ndarray  # of ACTOR, without the vehicle that carries the rig
+    view: Viewpoint  # the rig's
+
+
+@dataclass(frozen=True, eq=False)
+class SimulatedFrame(LabelledFrame):
+    """Points and boxes are in the rig's axes."""
+
+    moment: Moment
+    owners: np.ndarray  # each point's index among the moment's actors, or -1
+    sensors: np.ndarray  # each point's sensor
+    rings: np.ndarray  # each point's beam, from the top
+
+    @property
+    def pose(self) -> np.ndarray:
+        """Rig to world."""
+        return self.moment.view.pose
+
+    @cached_property
+    def motion(self) -> np.ndarray:
+        """(N, 3) each point's velocity over the ground, in m/s along the rig's axes."""
+        moving = self.owners >= 0
+        actors = self.moment.actors[self.owners[moving]]
+        arms = transform_points(self.points[moving], self.pose) - actors["position"]
+        motion = np.zeros((len(self.points), 3), np.float32)
+        motion[moving] = (actors["velocity"] + np.cross((0, 0, 1), arms) * actors["yaw_rate"][:, None]) @ self.pose[
+            :3, :3
+        ]
+        return motion
+
+
+class Scene:
+    """All its randomness comes from `rng`, so the same calls in the same order give the same frames."""
+
+    def __init__(
+        self,
+        rng: Generator,
+        simulation: Simulation,
+        stage: Stage,
+        rig: Rig,
+        own: Sequence[Asset] = (),
+        density: float = 1,
+    ) -> None:
+        site = simulation.site
+        self.rng, self.stage, self.rig, self._labels = rng, stage, rig, simulation.labels
+        self.wardrobe = Wardrobe(rng, site.mix, own)
+        self.traffic = Traffic(rng, stage, self.wardrobe)
+        self.scanners = [draw_scanner(rng, lidar, rig, density) for lidar in rig.lidars]
+        self._bounds_m = np.array(site.bounds_m or np.repeat([-np.inf, np.inf], 3), np.float64)
+        self._surfaces = Surfaces(rng, site, rig.variation)
+        self._scenery = Tracer(stage.mesh, self._surfaces.transmission)
+        self._actors = ActorTracer(self.wardrobe, self._surfaces.transmission)
+        self._backgrounds: dict[tuple[int, int, int], tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
+
+    def _standing(self) -> np.ndarray:
+        actors = deal(self.rng, self.stage.spots, self.stage.ground, self.wardrobe)
+        actors["id"] = _FIRST_STANDING_ID + np.arange(len(actors))
+        return actors
+
+    def _view_from(self, ego: np.ndarray, tilt: np.ndarray) -> Viewpoint:
+        heading, (rise_x, rise_y) = float(ego["heading"]), ego["slope"]
+        pitch = -(rise_x * np.cos(heading) + rise_y * np.sin(heading))
+        roll = rise_y * np.cos(heading) - rise_x * np.sin(heading)
+        pose = make_pose(ego["position"] - (0, 0, self.rig.ground_z_m), heading, pitch + tilt[0], roll + tilt[1])
+        return Viewpoint(pose, ego["velocity"].copy(), float(ego["yaw_rate"]))
+
+    def _tilt(self) -> np.ndarray:
+        return self.rng.normal(0, np.radians(self.rig.tilt_deg), 2)
+
+    def _passing_car(self) -> np.ndarray:
+        """A stand-in for the rig's vehicle, anywhere in the middle part of a lane."""
+        route = pick(self.rng, [route for route in self.stage.routes if route.group == Group.VEHICLE])
+        row = int(len(route.points) * self.rng.triangular(0.12, 0.42, 0.75))
+        dx, dy, _ = route.points[row + 1] - route.points[row]
+        ego = dress(self.rng, self.wardrobe, np.array([Group.PERSON]))
+        ego["group"], ego["size"] = Group.VEHICLE, _EGO_SIZE_M
+        heading = np.arctan2(dy, dx) + self.rng.normal(0, pick(self.rng, [0.02, 0.02, 0.1, 0.4]), 1)
+        stand(ego, self.stage.ground, route.points[[row]], heading, route.speeds_m_s[[row]] * self.rng.random())
+        return ego
+
+    def snapshot(self) -> Moment:
+        """A moment unrelated to the last: traffic has moved on, and all the spots are dealt again."""
+        self.traffic.advance(3)
+        actors = np.concatenate([self.traffic.actors(), self._standing()])
+        if self.rig.mount == "fixed":
+            return Moment(0, without_overlaps(actors, self.stage.obstacles), Viewpoint(np.eye(4), np.zeros(3)))
+        ego = self._passing_car()
+        actors = without_overlaps(actors, np.vstack([self.stage.obstacles, hulls(ego)]))
+        return Moment(0, actors, self._view_from(ego[0], self._tilt()))
+
+    def _choose_ego(self, count: int, rate_hz: float) -> int:
+        """A vehicle near the middle of the site whose road lasts for the whole drive."""
+        actors = self.traffic.actors()
+        top_speed = max(route.speeds_m_s.max() for route in self.stage.routes) * 1.15
+        able = np.flatnonzero(
+            (actors["group"] == Group.VEHICLE) & (self.traffic.remaining_m() > top_speed * count / rate_hz)
+        )
+        if not len(able):
+            raise InputError("No vehicle can carry the sensor on this drive. Raise site.vehicles_per_km.")
+        distances = np.hypot(*actors["position"][able, :2].T)
+        return int(able[np.argmin(distances + self.rng.uniform(0, 90, len(able)))])
+
+    def moments(self, count: int, rate_hz: float) -> Iterator[Moment]:
+        """Consecutive moments. Actors are rigid, and those on spots keep their velocity."""
+        moving = self.traffic.actors()
+        standing = without_overlaps(self._standing(), np.vstack([self.stage.obstacles, hulls(moving)]))
+        ego = self._choose_ego(count, rate_hz) if self.rig.mount == "vehicle" else None
+        tilt, sway = self._tilt(), self.rng.uniform(0, 2 * np.pi, 2)
+        for step in range(count):
+            time_s, moving, view = step / rate_hz, self.traffic.actors(), Viewpoint(np.eye(4), np.zeros(3))
+            if ego is not None:
+                bounce = (
+                    0.003
+                    * np.sin(sway + time_s * np.array([7, 5]))
+                    * min(np.linalg.norm(moving[ego]["velocity"]) / 10, 1)
+                )
+                view, moving = self._view_from(moving[ego], tilt + bounce), np.delete(moving, ego)
+            yield Moment(time_s, np.concatenate([moving, standing]), view)
+            self.traffic.advance(1 / rate_hz)
+            standing["position"] += standing["velocity"] / rate_hz
+
+    def cast(self, moment: Moment, rays: Rays, pose: np.ndarray, key: tuple[int, int, int] | None = None) -> np.ndarray:
+        """A `HIT` for each ray from a sensor at `pose` on the rig. Rays with a `key` meet the scenery only once."""
+        view = Viewpoint(moment.view.pose @ pose, moment.view.velocity, moment.view.yaw_rate)
+        if key in self._backgrounds:
+            origins, directions, hits = self._backgrounds[key]
+        else:
+            origins, directions = into_world(rays, view)
+            hits = self._scenery.trace(self.rng, origins.copy(), directions.copy())
+        if key:
+            self._backgrounds[key] = origins, directions, hits
+            hits = hits.view(np.uint8).copy().view(hits.dtype)  # far quicker than copying field by field
+        self._actors.overlay(self.rng, hits, moment.actors, rays, view, origins, directions)
+        return hits
+
+    def scan(self, moment: Moment, sector: tuple[float, float] = (-np.pi, np.pi)) -> SimulatedFrame:
+        """What the rig reports, with each sensor limited to the azimuths of `sector`."""
+        view, shades = moment.view, moment.actors["shade"].copy()
+        drift = np.array([*view.velocity @ view.pose[:3, :3], view.yaw_rate]) * self.rig.motion_compensated
+        parts = []
+        for index, scanner in enumerate(self.scanners):
+            first, last = np.searchsorted(scanner.rays.azimuths, np.float32(sector))
+            rows = slice(first, last)
+            hits = self.cast(
+                moment, scanner.rays[rows], scanner.pose, (index, first, last) if self.rig.mount == "fixed" else None
+            )
+            points, sources = self._surfaces.returns(self.rng, scanner, rows, hits, shades, drift, self._bounds_m)
+            parts.append(
+                (points, hits["actor"][sources], np.full(len(points), index, np.uint8), scanner.rings[rows][sources])
+            )
+        points, owners, sensors, rings = (np.concatenate(column) for column in zip(*parts, strict=True))
+        kinds = self.wardrobe.kinds[moment.actors["asset"]]
+        boxes = label(self._labels, moment.actors, kinds, np.linalg.inv(view.pose), points, owners)
+        return SimulatedFrame(points, boxes, moment, owners, sensors, rings)

@@ -1,0 +1,45 @@
+"""The road users' shapes that one scene draws on."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.random import Generator
+
+from lidar_sim2real.simulation.mesh import Asset
+from lidar_sim2real.simulation.shapes.catalogue import VARIANTS, road_user
+from lidar_sim2real.simulation.stage import GROUP_KINDS, Group
+
+_SHAPES_PER_SCENE = {
+    "car": 14,
+    "small_van": 3,
+    "van": 4,
+    "truck": 4,
+    "bus": 1,
+    "person": 16,
+    "bicycle": 8,
+    "motorcycle": 3,
+}
+
+
+class Wardrobe:
+    def __init__(self, rng: Generator, mix: Mapping, own: Sequence[Asset] = ()) -> None:
+        """`mix` weighs the kinds within each group. A kind's `own` shapes are as likely as all its procedural ones."""
+        self.assets = [
+            road_user(kind, int(number))
+            for kind, count in _SHAPES_PER_SCENE.items()
+            for number in rng.integers(VARIANTS, size=count)
+        ]
+        weights = [mix.get(asset.kind, 0) / _SHAPES_PER_SCENE[asset.kind] for asset in self.assets]
+        weights += [mix.get(asset.kind, 0) / sum(other.kind == asset.kind for other in own) for asset in own]
+        self.assets += own
+        self.kinds = np.array([asset.kind for asset in self.assets])
+        self.sizes = np.array([asset.size for asset in self.assets])
+        self._totals = np.cumsum([np.isin(self.kinds, GROUP_KINDS[group]) * weights for group in Group], axis=1)
+
+    def offers(self, groups: np.ndarray) -> np.ndarray:
+        return self._totals[groups, -1] > 0
+
+    def choose(self, rng: Generator, groups: np.ndarray) -> np.ndarray:
+        """An asset's index for each of these offered groups."""
+        totals = self._totals[groups]
+        return (totals <= rng.random((len(groups), 1)) * totals[:, -1:]).sum(axis=1)
