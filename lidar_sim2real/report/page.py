@@ -1,13 +1,24 @@
 """`report.html`: what a challenge says about an entry, as one self-contained page."""
 
+import base64
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import jinja2
 import numpy as np
+import yaml
+from pydantic_core import to_jsonable_python
 
-from lidar_sim2real.report.pictures import Picture
+from lidar_sim2real import storage
+from lidar_sim2real.report import tracker
+from lidar_sim2real.report.pictures import Picture, encode_png
+from lidar_sim2real.report.tables import Cell, format_cell
+
+MOST_POINTS_ON_A_CURVE = 400
+MOST_SCORES_AS_TILES = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,12 +29,20 @@ class Curve:
     recall: np.ndarray
     precision: np.ndarray
 
+    def thinned(self) -> np.ndarray:
+        """(N, 2) recall and precision, few enough to draw, evenly spaced along the curve."""
+        points = np.nan_to_num(np.column_stack([self.recall, self.precision]).astype(float))
+        if len(points) <= MOST_POINTS_ON_A_CURVE:
+            return points
+        length = np.abs(np.diff(points, axis=0, prepend=points[:1])).sum(axis=1).cumsum()
+        return points[np.unique(np.searchsorted(length, np.linspace(0, length[-1], MOST_POINTS_ON_A_CURVE)))]
+
 
 @dataclass(frozen=True)
 class Table:
     title: str
     columns: Sequence[str]
-    rows: Sequence[Sequence[str | float | None]]
+    rows: Sequence[Sequence[Cell]]
     caption: str = ""
 
 
@@ -44,4 +63,35 @@ class Report:
 
 def write_report(out: str | Path, report: Report) -> Path:
     """Write `out/report.html`."""
-    raise NotImplementedError
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(cell=format_cell, data_url=_data_url)
+    losses = [(cause, float(cost)) for cause, cost in report.lost_points.items() if math.isfinite(cost)]
+    provenance = to_jsonable_python(report.provenance, fallback=str)
+    page = templates.get_template("page.html").render(
+        report=report,
+        tiles=[item for item in report.scores.items() if item[1] is not None][:MOST_SCORES_AS_TILES],
+        scores=_scores_beside_published(report),
+        losses=sorted(losses, key=lambda loss: -loss[1]),
+        provenance=yaml.safe_dump(provenance, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110),
+    )
+    tracker.log_curves(report.curves)
+    tracker.log_pictures(report.pictures)
+    return storage.write_atomic(Path(out) / "report.html", page.encode(errors="backslashreplace"))
+
+
+def _scores_beside_published(report: Report) -> Table:
+    entries = [report.scores, *report.published.values()]
+    names = dict.fromkeys(name for entry in entries for name in entry)
+    rows: list[list[Cell]] = [[name, *(entry.get(name) for entry in entries)] for name in names]
+    caption = "Published results come from the organisers' test data, and compare only with scores on the same data."
+    return Table("Scores", ["", "This entry", *report.published], rows, caption if report.published else "")
+
+
+def _data_url(image: np.ndarray) -> str:
+    return "data:image/png;base64," + base64.b64encode(encode_png(image)).decode()

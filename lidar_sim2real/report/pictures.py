@@ -34,6 +34,9 @@ class Scene:
     boxes: Boxes = field(default_factory=Boxes.of)  # detections or tracks
     labels: Boxes = field(default_factory=Boxes.of)
 
+    def coloured_boxes(self) -> list[tuple[Boxes, list[Colour]]]:
+        return [(self.labels, [LABEL_COLOUR] * len(self.labels)), (self.boxes, box_colours(self.boxes))]
+
 
 @dataclass(frozen=True, eq=False)
 class Picture:
@@ -72,7 +75,7 @@ def birds_eye(
     columns, rows = pixels[inside].astype(np.intp).T
     image[rows, columns] = height_colours(upwards)[inside]
 
-    for drawn, colours in ((scene.labels, [LABEL_COLOUR] * len(scene.labels)), (scene.boxes, box_colours(scene.boxes))):
+    for drawn, colours in scene.coloured_boxes():
         for corners, colour in zip(to_pixels(footprints(drawn.values)).clip(-1e6, 1e6), colours, strict=True):
             front = (corners[0] + corners[-1]) / 2
             outline = np.vstack([corners.mean(axis=0), front, corners, front]) * 2**_SUBPIXEL_BITS
@@ -93,6 +96,12 @@ def extent_of(scene: Scene) -> tuple[float, float, float, float]:
     half = np.maximum(high - low, max(0.6 * (high - low).max(), 10.0)) / 2 + 3
     (left, bottom), (right, top) = (low + high) / 2 - half, (low + high) / 2 + half
     return float(left), float(bottom), float(right), float(top)
+
+
+def corners_of(boxes: Boxes) -> np.ndarray:
+    """(N, 8, 3): the footprint's corners at the bottom, then at the top."""
+    heights = boxes.values[:, 2:3] + boxes.values[:, 5:6] * np.repeat([-0.5, 0.5], 4)
+    return np.concatenate([np.tile(footprints(boxes.values), (1, 2, 1)), heights[..., None]], axis=-1)
 
 
 def height_colours(points: np.ndarray) -> np.ndarray:

@@ -1,0 +1,2 @@
+# Weights & Biases, as well as the CSV files. `logger.mode=offline` needs no account.
+service: wandb

@@ -1,0 +1,121 @@
+"""Help, read from the verbs' source code: importing them would take seconds."""
+
+import ast
+import re
+import shutil
+import textwrap
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+from lidar_sim2real import VERBS
+
+PROGRAM = "lidar-sim2real"
+
+_COMMON = {
+    "logger=csv": "csv keeps everything on this machine; wandb also logs to Weights & Biases.",
+    "--cfg": "show every setting, as it would be used, and stop. Any of them can be set: site.clutter=2",
+    "--config FILE": "take options from a YAML file, such as the config.yaml of an earlier run.",
+    "-m, --multirun": "run every combination of comma-separated values: -m seed=1,2,3",
+    "maximize=, minimize=": "the score that ranks a sweep's runs, and that Optuna optimises.",
+    "sweeper=optuna": "search instead of trying every combination: sweeper.n_trials=20",
+    "launcher=": "run a sweep in parallel: joblib, submitit_local or submitit_slurm.",
+}
+
+
+@dataclass(frozen=True)
+class Option:
+    name: str
+    default: str | None  # as it would be typed; None if the option is required
+    choices: list[str]
+    help: str
+
+
+@dataclass(frozen=True)
+class VerbPage:
+    summary: str
+    details: str
+    options: list[Option]
+    examples: list[str]
+
+
+def read_verb(verb: str) -> VerbPage:
+    module = ast.parse((Path(__file__).parents[1] / "verbs" / f"{verb}.py").read_bytes())
+    function = next(node for node in module.body if isinstance(node, ast.FunctionDef) and node.name == verb)
+    introduction, *parts = re.split(r"^([A-Z]\w+):\n", ast.get_docstring(function) or "", flags=re.MULTILINE)
+    sections = {title: textwrap.dedent(body) for title, body in zip(parts[::2], parts[1::2], strict=True)}
+    helps = dict(re.findall(r"^(\w+): (.*(?:\n .*)*)", sections.get("Args", ""), flags=re.MULTILINE))
+    signature = function.args
+    defaults = [None] * (len(signature.args) - len(signature.defaults)) + signature.defaults + signature.kw_defaults
+    options = [
+        Option(argument.arg, default and _as_typed(default), _choices(argument), helps.get(argument.arg, ""))
+        for argument, default in zip(signature.args + signature.kwonlyargs, defaults, strict=True)
+    ]
+    summary, _, details = introduction.partition("\n\n")
+    return VerbPage(summary.strip(), details.strip(), options, sections.get("Examples", "").strip().splitlines())
+
+
+def overview() -> str:
+    return "\n\n".join(
+        [
+            "Train LiDAR detection, tracking and optical flow on simulated data, and submit to their benchmarks.",
+            f"Usage: {PROGRAM} VERB [option=value ...]",
+            "Verbs:\n" + _columns({verb: read_verb(verb).summary for verb in VERBS}),
+            "Every verb also takes:\n" + _columns(_COMMON),
+            f"Try the demo with '{PROGRAM} submit', and see a verb's options with '{PROGRAM} VERB --help'.",
+        ]
+    )
+
+
+def verb_help(verb: str) -> str:
+    page = read_verb(verb)
+    rows = {}
+    for option in page.options:
+        required = " Required." if option.default is None else ""
+        choices = f" [{', '.join(option.choices)}]" if option.choices else ""
+        rows[f"{option.name}={option.default or ''}"] = option.help + required + choices
+    return "\n\n".join(
+        [
+            *(textwrap.fill(text, _width()) for text in (page.summary, *page.details.split("\n\n")) if text),
+            f"Usage: {PROGRAM} {verb} [option=value ...]",
+            "Options, with their defaults:\n" + _columns(rows),
+            "As with every verb:\n" + _columns(_COMMON),
+            "Examples:\n" + textwrap.indent("\n".join(page.examples), "  "),
+        ]
+    )
+
+
+def shipped_names(group: str) -> list[str]:
+    return sorted(path.stem for path in Path(str(files("lidar_sim2real.configs")), group).glob("*.yaml"))
+
+
+def _choices(argument: ast.arg) -> list[str]:
+    for node in ast.walk(argument):
+        if isinstance(node, ast.Subscript) and ast.unparse(node.value) == "Literal":
+            return [str(item.value) for item in ast.walk(node.slice) if isinstance(item, ast.Constant)]
+    return shipped_names(argument.arg)
+
+
+def _as_typed(default: ast.expr) -> str:
+    if isinstance(default, ast.Tuple | ast.List):
+        return f"[{','.join(map(_as_typed, default.elts))}]"
+    if not isinstance(default, ast.Constant):
+        return ast.unparse(default)
+    if isinstance(default.value, bool):
+        return str(default.value).lower()
+    return "" if default.value is None else str(default.value)
+
+
+def _width() -> int:
+    return min(max(shutil.get_terminal_size((120, 24)).columns, 70), 120)
+
+
+def _columns(rows: dict[str, str]) -> str:
+    indent = max(map(len, rows), default=0) + 4
+    return "\n".join(
+        textwrap.fill(
+            " ".join(text.split()), _width(), initial_indent=f"  {name}".ljust(indent), subsequent_indent=" " * indent
+        )
+        or f"  {name}"
+        for name, text in rows.items()
+    )

@@ -1,0 +1,32 @@
+"""Cells of tables, for people and for spreadsheets."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+
+Cell = str | float | None
+
+_FORMULA = re.compile(r"\s*[=+\-@]")
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+
+
+def format_cell(cell: Cell) -> str:
+    if cell is None:
+        return "-"
+    if isinstance(cell, str | int):
+        return str(cell)
+    if abs(cell) >= 100:
+        return f"{cell:.1f}".removesuffix(".0")
+    return f"{cell:.4f}" if cell == 0 or abs(cell) >= 1e-3 else f"{cell:.2e}"
+
+
+def to_csv(columns: Sequence[str], rows: Iterable[Sequence[Cell]]) -> bytes:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    text = io.StringIO()
+    csv.writer(text).writerows([_defuse(cell) for cell in row] for row in (columns, *rows))
+    return text.getvalue().encode(errors="backslashreplace")
+
+
+def _defuse(cell: Cell) -> Cell:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
