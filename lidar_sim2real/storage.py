@@ -52,7 +52,7 @@ def atomic_file(path: str | Path) -> Iterator[Path]:
 @contextmanager
 def atomic_folder(path: str | Path) -> Iterator[Path]:
     """Yield an empty folder to fill. It replaces `path` as a whole when the block ends without an error."""
-    path = Path(os.path.abspath(path))  # noqa: PTH100 (resolve() would follow a link)
+    path = Path(path)
     check_replaceable(path)
     with _staging(path) as staged:
         staged.mkdir()
@@ -71,7 +71,7 @@ def check_replaceable(*paths: str | Path) -> None:
     """Refuse files or folders that hold anything of the user's. Call it before long work, to fail early."""
     for path in map(Path, paths):
         for file in _files(path):
-            if not _is_desktop_file(file) and not _is_ours(file, path.parent):
+            if not _is_desktop_file(file) and not _is_ours(file):
                 raise InputError(
                     f"{file} is in the way: lidar-sim2real didn't write it, or it has been changed since. "
                     "Move it, or choose another folder with out=."
@@ -82,7 +82,7 @@ def remove(*paths: str | Path) -> None:
     """Delete outdated results. Whatever the user put or changed there stays."""
     for path in map(Path, paths):
         for file in _files(path):
-            if _is_ours(file, path.parent):
+            if _is_ours(file):
                 file.unlink()
         for folder, _, _ in [] if path.is_symlink() else os.walk(path, topdown=False):
             if {entry.name for entry in Path(folder).iterdir()} <= {LEDGER}:
@@ -141,18 +141,19 @@ def _fingerprint(file: Path, root: Path) -> bytes:
 def _record(folder: Path, fingerprints: list[bytes]) -> None:
     """Called before the files are moved into place, so that a kill in between disowns nothing."""
     if _STAGING not in str(folder):  # a staged folder is recorded as a whole
-        with (folder / LEDGER).open("ab", buffering=0) as ledger:
+        with (folder / LEDGER).open("ab") as ledger:
             ledger.write(b"".join(b"\n" + fingerprint for fingerprint in fingerprints))
 
 
-def _is_ours(file: Path, top: Path) -> bool:
-    """Whether a ledger in any folder from the file's own up to `top` lists it."""
-    if _STAGING in str(top):
+def _is_ours(file: Path) -> bool:
+    """Whether the ledger of its own folder lists it, or that of a folder above, as part of a whole."""
+    if _STAGING in str(file):
         return True
     if file.is_symlink() or not file.is_file():
         return False
-    for root in [top / parent for parent in file.relative_to(top).parents]:
-        if (ledger := root.absolute() / LEDGER).is_file():
+    file = file.resolve()
+    for root in file.parents:
+        if os.access(ledger := root / LEDGER, os.R_OK):
             fingerprint = _fingerprint(file, root)
             if fingerprint not in _known_fingerprints.get(ledger, ()):
                 _known_fingerprints[ledger] = set(ledger.read_bytes().split())

@@ -38,7 +38,7 @@ def resolve(function: Callable[..., Any], options: Mapping[str, Any]) -> dict[st
     types = {name: hints[name] for name in inspect.signature(function).parameters} | {"logger": Logger}
     defaults = defaults_of(function)
     changes = {tuple(key.split(".")): value for key, value in interpolate(options, defaults).items()}
-    if INLINED in types:
+    if INLINED in types and (INLINED in defaults or (INLINED,) in changes):
         changes = _route_into_experiment(changes, types, defaults)
     given = _by_first_part(changes)
     for name in given.keys() - types.keys():

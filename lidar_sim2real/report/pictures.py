@@ -1,12 +1,14 @@
 """Pictures of frames from above."""
 
 import colorsys
+import io
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from lidar_sim2real.geometry.boxes import Boxes, footprints
 
@@ -24,7 +26,7 @@ _PALETTE: dict[Colour, tuple[str, ...]] = {
     (60, 240, 230): ("motorcycle",),
 }
 _CLASS_COLOURS = {name: colour for colour, names in _PALETTE.items() for name in names}
-_HEIGHT_RAMP = np.array([(52, 66, 92), (110, 170, 220), (205, 225, 240)])  # at 0, 1 and 3 m above the ground
+_HEIGHT_RAMP = np.array([(68, 86, 118), (110, 170, 220), (205, 225, 240)])  # at 0, 1 and 3 m above the ground
 _SUBPIXEL_BITS = 4
 
 
@@ -63,7 +65,7 @@ def birds_eye(
     scene = Scene(points, boxes or Boxes.of(), labels or Boxes.of())
     left, bottom, right, top = extent_of(scene) if extent_m is None else extent_m
     px_per_m = size_px / max(right - left, top - bottom)
-    width, height = round((right - left) * px_per_m), round((top - bottom) * px_per_m)
+    width, height = (max(round(side_m * px_per_m), 1) for side_m in (right - left, top - bottom))
 
     def to_pixels(xy: np.ndarray) -> np.ndarray:
         return (xy - (left, top)) * (px_per_m, -px_per_m)
@@ -90,7 +92,7 @@ def birds_eye(
 def extent_of(scene: Scene) -> tuple[float, float, float, float]:
     """A view of the bulk of the points and boxes, not stretched by a few far returns."""
     centres = np.vstack([scene.boxes.values[:, :2], scene.labels.values[:, :2]])
-    spans = [np.quantile(xy, (0.01, 0.99), axis=0) for xy in (scene.points[:, :2], centres) if len(xy)]
+    spans = [np.quantile(xy, (0.002, 0.998), axis=0) for xy in (scene.points[:, :2], centres) if len(xy)]
     corners = np.vstack(spans or [np.zeros(2)])
     low, high = corners.min(axis=0), corners.max(axis=0)
     half = np.maximum(high - low, max(0.6 * (high - low).max(), 10.0)) / 2 + 3
@@ -126,6 +128,22 @@ def write_text(image: np.ndarray, text: str, position: Sequence[float] | np.ndar
 
 def encode_png(image: np.ndarray) -> bytes:
     return cv2.imencode(".png", image[..., ::-1], (cv2.IMWRITE_PNG_COMPRESSION, 4))[1].tobytes()
+
+
+class Film:
+    """Frames of an animation, kept at a byte a pixel."""
+
+    def __init__(self, rate_hz: float) -> None:
+        self.rate_hz = rate_hz
+        self.frames: list[Image.Image] = []
+
+    def add(self, image: np.ndarray) -> None:
+        self.frames.append(Image.fromarray(image).quantize(method=Image.Quantize.FASTOCTREE))
+
+    def encode_gif(self) -> bytes:
+        gif, (first, *rest) = io.BytesIO(), self.frames
+        first.save(gif, "GIF", save_all=True, append_images=rest, duration=1000 / self.rate_hz, loop=0, optimize=False)
+        return gif.getvalue()
 
 
 def _numbered_colour(number: int) -> Colour:

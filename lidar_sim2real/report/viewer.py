@@ -103,7 +103,7 @@ class Window:
         camera = self.visualizer.get_view_control()
         camera.set_front((-0.75, 0.0, 0.66))
         camera.set_up((0.0, 0.0, 1.0))
-        camera.set_zoom(0.42)
+        camera.set_zoom(0.55)
 
     def _quiet(self) -> Any:
         utility = self.open3d.utility
