@@ -1,0 +1,173 @@
+import io
+import struct
+import zipfile
+
+import lzf
+import numpy as np
+import plyfile
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from lidar_sim2real.errors import InputError
+from lidar_sim2real.formats.clouds import find_clouds, frame_name, read_cloud
+
+ENCODINGS = ["ascii.pcd", "binary.pcd", "binary_compressed.pcd", "ascii.ply", "little.ply", "big.ply", "fields.npy"]
+
+
+def sweep(count, columns=4, seed=0):
+    rng = np.random.default_rng(seed)
+    return (rng.random((count, 5)) * (80, 80, 3, 1, 31) - (40, 40, 2, 0, 0))[:, :columns].astype(np.float32)
+
+
+def encode(name, xyz, intensity):
+    table = np.rec.fromarrays([*xyz.T, intensity], names="x,y,z,intensity")
+    stream, (encoding, suffix) = io.BytesIO(), name.split(".")
+    if suffix == "npy":
+        np.save(stream, table)
+    elif suffix == "ply":
+        element = plyfile.PlyElement.describe(table, "vertex")
+        plyfile.PlyData([element], encoding == "ascii", ">" if encoding == "big" else "<").write(stream)
+    else:
+        stream.write(
+            f"VERSION .5\nFIELDS x y z intensity\nSIZE 4 4 4 {intensity.itemsize}\n"
+            f"TYPE F F F {intensity.dtype.kind.upper()}\nWIDTH {len(xyz)}\nPOINTS {len(xyz)}\nDATA {encoding}\n".encode()
+        )
+        if encoding == "ascii":
+            stream.write("".join(" ".join(map(repr, row)) + "\n" for row in table.tolist()).encode())
+        elif encoding == "binary":
+            stream.write(table.tobytes())
+        elif len(xyz):
+            plain = b"".join(table[field].tobytes() for field in table.dtype.names)
+            packed = lzf.compress(plain, 2 * len(plain) + 16)
+            stream.write(struct.pack("<II", len(packed), len(plain)) + packed)
+    return stream.getvalue()
+
+
+def save(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else content.tobytes())
+    return path
+
+
+def test_other_tools_files_read_as_open3d_reads_them(real_data):
+    for line in (real_data / "formats/expected.tsv").read_text().splitlines()[1:]:
+        name, count, *mean = line.split("\t")
+        if count == "refuse":
+            with pytest.raises(InputError, match=name):
+                read_cloud(real_data / name)
+            continue
+        points = read_cloud(real_data / name)
+        assert len(points) == int(count), name
+        if len(points):
+            assert points[:, :3].mean(axis=0, dtype=float) == pytest.approx(list(map(float, mean)), abs=2e-5), name
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(
+    xyz=arrays(np.float32, st.tuples(st.integers(0, 12), st.just(3)), elements=st.floats(width=32)),
+    name=st.sampled_from(ENCODINGS),
+)
+def test_every_encoding_gives_back_the_finite_points(tmp_path_factory, xyz, name):
+    path = save(tmp_path_factory.mktemp("cloud") / name.upper(), encode(name, xyz, np.zeros(len(xyz), "u1")))
+    assert np.array_equal(read_cloud(path)[:, :3], xyz[np.isfinite(xyz).all(axis=1)])
+
+
+@pytest.mark.parametrize("name", ENCODINGS)
+@pytest.mark.parametrize(
+    ("dtype", "full"), [("u1", 255), ("u2", 255), ("u2", 65535), ("i4", 255), ("f4", 1), ("f8", 255)]
+)
+def test_intensity_survives_whatever_its_type(tmp_path, name, dtype, full):
+    path = save(tmp_path / name, encode(name, sweep(3, 3), (np.array([0, 0.2, 1]) * full).astype(dtype)))
+    assert read_cloud(path)[:, 3] == pytest.approx([0, 0.2, 1])
+
+
+@pytest.mark.parametrize("name", ENCODINGS)
+@pytest.mark.parametrize("share", [0, 0.03, 0.5, 0.97])
+def test_a_truncated_file_is_refused_by_name(tmp_path, name, share):
+    content = encode(name, sweep(50, 3), np.ones(50, "u1"))
+    with pytest.raises(InputError, match=name):
+        read_cloud(save(tmp_path / name, content[: int(share * len(content))]))
+
+
+@pytest.mark.parametrize("name", ENCODINGS)
+def test_a_damaged_header_never_crashes(tmp_path, name):
+    content, rng, refused = encode(name, sweep(5, 3), np.ones(5, "u1")), np.random.default_rng(0), 0
+    for position in range(0, 150):
+        damaged = bytearray(content)
+        damaged[position] = rng.choice(list(b" \n-09(x\xff"))
+        try:
+            assert read_cloud(save(tmp_path / name, bytes(damaged))).dtype == np.float32
+        except InputError:
+            refused += 1
+    assert refused > 30
+
+
+def test_text_clouds_may_have_a_bom_crlf_tabs_and_blank_lines(tmp_path):
+    for name in ("ascii.pcd", "ascii.ply"):
+        clean = encode(name, sweep(4, 3), np.arange(4, dtype="u1"))
+        messy = b"\xef\xbb\xbf" + clean.replace(b" ", b"\t").replace(b"\n", b"\r\n\r\n")
+        assert np.array_equal(read_cloud(save(tmp_path / name, messy)), read_cloud(save(tmp_path / name, clean)))
+
+
+def test_lumpi_ply(tmp_path):
+    layout = [(axis, "f4") for axis in "xyz"] + [("time", "u4"), ("id", "u1"), ("intensity", "u1"), ("ray", "u1")]
+    table = np.array([(1, 2, 3, 99, 34, 51, 7, 300, 500)], [*layout, ("azimuth", "u2"), ("distance", "u2")])
+    plyfile.PlyData([plyfile.PlyElement.describe(table, "vertex")]).write(tmp_path / "000001.ply")
+    assert read_cloud(tmp_path / "000001.ply")[0] == pytest.approx([1, 2, 3, 0.2])
+
+
+def test_npy_is_read_in_any_order_and_never_unpickled(tmp_path):
+    np.save(tmp_path / "a.npy", np.asfortranarray(sweep(9).astype(">f8")))
+    assert np.array_equal(read_cloud(tmp_path / "a.npy"), sweep(9))
+    for array in (np.array([[{}, {}, {}]]), np.zeros(12), np.zeros((3, 100))):
+        np.save(tmp_path / "b.npy", array)
+        with pytest.raises(InputError, match=r"b\.npy"):
+            read_cloud(tmp_path / "b.npy")
+
+
+def test_too_many_points_are_refused_before_they_are_read(tmp_path):
+    with pytest.raises(InputError, match="limit"):
+        read_cloud(save(tmp_path / "a.pcd", b"FIELDS x y z\nPOINTS 4000000000\nDATA binary\n"))
+
+
+@pytest.mark.parametrize("columns", [3, 4])
+def test_a_bin_that_fits_both_widths_needs_a_layout_neighbours_or_the_user(tmp_path, columns):
+    points = sweep(1200, columns)
+    path = save(tmp_path / "frames/1.bin", points)
+    with pytest.raises(InputError, match="columns="):
+        read_cloud(path)
+    assert np.array_equal(read_cloud(path, columns), points)
+    save(tmp_path / "frames/2.bin", sweep(1201, columns))
+    assert np.array_equal(read_cloud(path), points)
+    folder = {3: "detection_test_frames", 4: "velodyne"}[columns]
+    assert np.array_equal(read_cloud(save(tmp_path / folder / "1.bin", points)), points)
+
+
+def test_a_bin_is_not_misread_for_its_neighbours_its_folder_or_a_lost_end(tmp_path):
+    save(tmp_path / "2.bin", sweep(1201, 3))
+    cases = {"1.bin": sweep(1200), "velodyne/1.bin": sweep(1200, 3), "cut/1.bin": sweep(1200).ravel()[:-3]}
+    for name, values in {**cases, "five/1.bin": sweep(1204, 5), "odd/1.bin": b"0" * 10}.items():
+        with pytest.raises(InputError, match=name):
+            read_cloud(save(tmp_path / name, values))
+
+
+def test_nuscenes_and_empty_bins(tmp_path):
+    path = save(tmp_path / "sweep.PCD.BIN", sweep(1200, 5))
+    assert np.array_equal(read_cloud(path), sweep(1200))
+    assert frame_name(path) == "sweep"
+    assert read_cloud(save(tmp_path / "empty.bin", b"")).shape == (0, 3)
+
+
+def test_clouds_are_found_in_natural_order_in_folders_and_zips(tmp_path):
+    names = ["10.bin", "9.BIN", ".DS_Store", "._9.bin", "__MACOSX/9.bin", "notes.txt"]
+    with zipfile.ZipFile(tmp_path / "by hand.zip", "w") as archive:
+        for name in names:
+            archive.write(save(tmp_path / "é, a=b" / "lidar" / name, sweep(5)), f"parent/lidar/{name}")
+    for source in (tmp_path / "é, a=b", tmp_path / "by hand.zip", tmp_path / "by hand.zip/parent"):
+        found = find_clouds(source)
+        assert [path.name for path in found] == ["9.BIN", "10.bin"]
+        assert np.array_equal(read_cloud(found[0]), sweep(5))
+    with pytest.raises(InputError, match="does not exist"):
+        find_clouds(tmp_path / "missing")
