@@ -70,3 +70,14 @@ def _iou_matrix(first: np.ndarray, second: np.ndarray, bev: bool) -> np.ndarray:
 def iou_matrix(first: np.ndarray, second: np.ndarray, *, bev: bool = False) -> np.ndarray:
     """(N, M) intersection over union: of volumes, or with `bev` of footprints."""
     return _iou_matrix(np.ascontiguousarray(first, np.float64), np.ascontiguousarray(second, np.float64), bev)
+
+
+@kernel
+def _paired_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    scratch = np.empty((2, 16, 2))
+    return np.array([pair_iou(first[row], second[row], False, scratch) for row in range(len(first))])
+
+
+def paired_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(N,) the volume IoU of each box with the one in the same row."""
+    return _paired_iou(np.ascontiguousarray(first, np.float64), np.ascontiguousarray(second, np.float64))

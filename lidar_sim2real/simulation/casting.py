@@ -177,10 +177,7 @@ class ActorTracer:
     def __init__(self, wardrobe: Wardrobe, transmission: np.ndarray) -> None:
         self._bounds = np.array([asset.mesh.bounds() for asset in wardrobe.assets]) + np.array([[-0.02], [0.02]])
         self._shelves = np.cumsum(np.ptp(self._bounds[..., 2], axis=1) + 8) - self._bounds[:, 1, 2]
-        shelved = [
-            a.mesh.with_vertices(a.mesh.vertices + (0, 0, z))
-            for a, z in zip(wardrobe.assets, self._shelves, strict=True)
-        ]
+        shelved = [a.mesh.placed((0, 0, z)) for a, z in zip(wardrobe.assets, self._shelves, strict=True)]
         self._tracer = Tracer(Mesh.join(shelved), transmission)
 
     def _windows(self, actors: np.ndarray, rays: Rays, view: Viewpoint) -> np.ndarray:

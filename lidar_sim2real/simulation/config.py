@@ -52,6 +52,16 @@ class Lidar(Settings):
     divergence_mrad: NonNegativeFloat = 2
     drop_rate: Share = 0.02
     sweep_s: NonNegativeFloat = 0.1
+    # For each beam from the top, and each equal sector of azimuth from -π: the share of rays that can come back.
+    keep: tuple[tuple[Share, ...], ...] = ()
+
+    @model_validator(mode="after")
+    def _keeps_every_beam(self) -> Self:
+        if self.keep and (
+            len(self.keep) != len(self.elevations()) or {*map(len, self.keep)} != {len(self.keep[0]) or 1}
+        ):
+            raise ValueError("`keep` needs one row for each beam, all equally long")
+        return self
 
     def elevations(self) -> np.ndarray:
         """Radians, from the top beam down."""

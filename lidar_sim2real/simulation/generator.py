@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from lidar_sim2real.errors import InputError
-from lidar_sim2real.simulation.config import Rig, Simulation
+from lidar_sim2real.guard.provenance import Provenance
+from lidar_sim2real.simulation.config import Simulation
 from lidar_sim2real.simulation.mesh import Mesh
 from lidar_sim2real.simulation.rays import draw_rig
 from lidar_sim2real.simulation.scene import Scene, SimulatedFrame
 from lidar_sim2real.simulation.sites import draw_stage
-from lidar_sim2real.simulation.stage import Stage
 from lidar_sim2real.simulation.user_meshes import load_user_meshes
 
 # Scenes of different streams never coincide, whatever their numbers.
@@ -23,21 +22,25 @@ class Generator:
     def __init__(self, simulation: Simulation) -> None:
         self.simulation = simulation
         self._own_scenery, self._own_assets = load_user_meshes(simulation.site.meshes)
+        self._twin = None
+        if simulation.twin:
+            from lidar_sim2real.simulation.twin.store import load_twin
 
-    @cached_property
-    def _twin(self) -> tuple[Stage, Rig]:
-        from lidar_sim2real.simulation.twin.store import load_twin
+            self._twin = load_twin(simulation.twin)
 
-        assert self.simulation.twin
-        twin = load_twin(self.simulation.twin)
-        return twin.stage, twin.rig
+    def provenance(self) -> Provenance:
+        """What stands behind these frames: the config, and whatever a twin was fitted to."""
+        simulation = self.simulation
+        record = Provenance(generator=simulation.model_dump(mode="json"), seeds=[simulation.seed])
+        return record.including(self._twin.provenance) if self._twin else record
 
     def scene(self, index: int, stream: int = FRAMES, density: float = 1, drive_s: float = 0) -> Scene:
         """`density` keeps that share of the rays. `drive_s` makes the roads long enough for so long a drive."""
         simulation = self.simulation
         rng = np.random.default_rng([simulation.seed, stream, index])
-        if simulation.twin:
-            stage, rig = self._twin
+        if self._twin:
+            stage, rig = self._twin.stage, self._twin.rig
+            simulation = simulation.replace(site=simulation.site.replace(bounds_m=self._twin.bounds_m))
         else:
             rig = draw_rig(rng, simulation.sensor)
             drive_m = drive_s * simulation.site.speed_m_s[1] * 1.15 * (rig.mount == "vehicle")

@@ -95,13 +95,19 @@ def draw_scanner(rng: Generator, lidar: Lidar, rig: Rig, density: float = 1) -> 
     kept = np.arange(lidar.steps_per_turn * len(beams), dtype=np.int32)
     if density < 1:
         kept = kept[rng.random(len(kept), np.float32) < density]
-    steps, rings = np.divmod(kept, len(beams))
+    steps, order = np.divmod(kept, len(beams))
     # Beams fire one after another, so each has its own place within a step.
     stagger = np.sort(rng.random(len(beams), np.float32))
-    rings = rng.permutation(len(beams)).astype(np.int16)[order := rings]
+    rings = rng.permutation(len(beams)).astype(np.int16)[order]
     turns = (steps.astype(np.float32) + stagger[order]) / lidar.steps_per_turn
+    if lidar.keep:
+        table = np.array(lidar.keep)
+        alive = (
+            rng.random(len(turns)) < table[rings, np.minimum(turns * table.shape[1], table.shape[1] - 1).astype(int)]
+        )
+        turns, rings = turns[alive], rings[alive]
     azimuths = (turns - 0.5) * np.float32(2 * np.pi)
-    blur = (rng.random((2, len(kept)), np.float32) - 0.5) * np.float32(lidar.divergence_mrad / 1000)
+    blur = (rng.random(len(turns), np.float32) - 0.5) * np.float32(lidar.divergence_mrad / 1000)
     # The head turns clockwise. On a vehicle it faces ahead at the frame's own time.
     start = 0 if rig.mount == "vehicle" else rng.random()
     times_s = (0.5 - (turns + start) % 1) * lidar.sweep_s
@@ -109,7 +115,7 @@ def draw_scanner(rng: Generator, lidar: Lidar, rig: Rig, density: float = 1) -> 
     return Scanner(
         lidar,
         make_pose(lidar.position_m, *np.radians(lidar.rotation_deg + tilt)),
-        Rays(_unit_vectors(azimuths + blur[0], beams[rings] + blur[1]), azimuths, times_s),
+        Rays(_unit_vectors(azimuths + blur, beams[rings]), azimuths, times_s),
         _unit_vectors(azimuths, beams[rings]),
         rings,
         rng.normal(0, lidar.noise_m * 0.7 * rig.variation, len(beams)),

@@ -150,8 +150,17 @@ class Scene:
             self.traffic.advance(1 / rate_hz)
             standing["position"] += standing["velocity"] / rate_hz
 
-    def cast(self, moment: Moment, rays: Rays, pose: np.ndarray, key: tuple[int, int, int] | None = None) -> np.ndarray:
-        """A `HIT` for each ray from a sensor at `pose` on the rig. Rays with a `key` meet the scenery only once."""
+    @cached_property
+    def _solid_actors(self) -> ActorTracer:
+        return ActorTracer(self.wardrobe, np.zeros_like(self._surfaces.transmission))
+
+    def cast(
+        self, moment: Moment, rays: Rays, pose: np.ndarray, key: tuple[int, int, int] | None = None, solid: bool = False
+    ) -> np.ndarray:
+        """A `HIT` for each ray from a sensor at `pose` on the rig.
+
+        Rays with a `key` meet the scenery only once. With `solid`, road users' glass stops rays.
+        """
         view = Viewpoint(moment.view.pose @ pose, moment.view.velocity, moment.view.yaw_rate)
         if key in self._backgrounds:
             origins, directions, hits = self._backgrounds[key]
@@ -161,7 +170,9 @@ class Scene:
         if key:
             self._backgrounds[key] = origins, directions, hits
             hits = hits.view(np.uint8).copy().view(hits.dtype)  # far quicker than copying field by field
-        self._actors.overlay(self.rng, hits, moment.actors, rays, view, origins, directions)
+        (self._solid_actors if solid else self._actors).overlay(
+            self.rng, hits, moment.actors, rays, view, origins, directions
+        )
         return hits
 
     def scan(self, moment: Moment, sector: tuple[float, float] = (-np.pi, np.pi)) -> SimulatedFrame:

@@ -1,0 +1,11 @@
+# The shipped detector for roadside rigs. LUMPI's test frames keep about a quarter of their points.
+task: detection
+model: sparse_unet_roadside
+simulation: {site: lumpi}
+variants: [{share: 0.2, sensor: random_roadside}]
+densities: [0.26, 0.26, 0.26, 0.26, 0.5, 1]
+thinning: [0.65, 1]
+frames_per_scene: 8
+batch_size: 4
+proposals: 64
+steps: 2000
