@@ -3,8 +3,7 @@
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from filelock import FileLock
@@ -44,7 +43,8 @@ class Parts:
 
     def gather(self, finish: Callable[[list[Path]], object]) -> bool:
         """If every part is there, give their folders to `finish`, which may move files out of them."""
-        with self._locked():
+        self._folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(self._lock):
             if self.pending(0, 1):
                 return False
             # Under another name, parts that `finish` has begun to empty can never pass for whole.
@@ -56,9 +56,3 @@ class Parts:
             finally:
                 shutil.rmtree(claimed, ignore_errors=True)
             return True
-
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        self._folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(self._lock):
-            yield

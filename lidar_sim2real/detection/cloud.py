@@ -49,9 +49,9 @@ def as_sparse(
     return SparseTensor(values, torch.from_numpy(cells).to(device), shape, count)
 
 
-def stack(clouds: Sequence[Cloud], multiple: int, device: torch.device) -> SparseTensor:
-    """One batch, on the smallest grid whose sides are multiples of `multiple`."""
+def stack(clouds: Sequence[Cloud], multiple: int, device: torch.device, layers: tuple[int, ...] = ()) -> SparseTensor:
+    """One batch, on the smallest grid whose sides are multiples of `multiple`. `layers` is a 3D grid's height."""
     frames = np.repeat(np.arange(len(clouds), dtype=np.int32), [len(cloud.cells) for cloud in clouds])
     cells = np.column_stack([frames, np.concatenate([cloud.cells for cloud in clouds])])
-    shape = [(int(axis.max(initial=0)) // multiple + 1) * multiple for axis in cells.T[1:]]
+    shape = [(int(axis.max(initial=0)) // multiple + 1) * multiple for axis in cells.T[1:3]] + list(layers)
     return as_sparse(cells, np.concatenate([cloud.features for cloud in clouds]), shape, len(clouds), device)

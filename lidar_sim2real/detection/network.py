@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lidar_sim2real.detection.backbone import Backbone, SparseUNet
+from lidar_sim2real.detection.baselines import PointPillars, Second
 from lidar_sim2real.detection.cloud import Cloud
 from lidar_sim2real.detection.coding import QUALITY, Guesses, Head, decode, match_losses
 from lidar_sim2real.detection.config import Model, Trained
@@ -17,7 +18,7 @@ from lidar_sim2real.detection.refiner import Refiner
 from lidar_sim2real.detection.targets import centre_targets, voting_targets
 from lidar_sim2real.geometry.iou import iou_matrix
 
-BACKBONES: dict[str, type[Backbone]] = {"sparse_unet": SparseUNet}
+BACKBONES: dict[str, type[Backbone]] = {"sparse_unet": SparseUNet, "pointpillars": PointPillars, "second": Second}
 FINAL_OVERLAP = 0.12
 _PROPOSAL_OVERLAP, _FAINTEST_LOGIT, _MATCH_IOU = 0.3, -3.0, 0.2
 _REFERENCE_SIZE_M = 2.0

@@ -18,7 +18,11 @@ from lidar_sim2real.geometry.boxes import Boxes, LabelledFrame
 FORMAT_VERSION = 1
 MANIFEST = "simulated_set.json"
 Layout = Literal["plain", "openpcdet", "apollo"]
-FOLDERS = ("frames", "labels", "poses", "motion", "points", "ImageSets", "pcd", "label", "pose")
+LAYOUT_FOLDERS = {
+    "plain": ("frames", "labels", "poses", "motion"),
+    "openpcdet": ("points", "labels", "ImageSets"),
+    "apollo": ("pcd", "label", "pose"),
+}
 _APOLLO_FRAME_STEP = 5
 _APOLLO_POINT = np.dtype([("xyz", "<f4", 3), ("intensity", "u1"), ("timestamp", "<f8")])
 _VALIDATION_SHARE = 0.1

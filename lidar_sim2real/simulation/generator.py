@@ -59,9 +59,9 @@ class Generator:
             if number >= start:
                 yield frame
 
-    def sequence(self, index: int, count: int, rate_hz: float = 10) -> Iterator[SimulatedFrame]:
+    def sequence(self, index: int, count: int, rate_hz: float = 10, density: float = 1) -> Iterator[SimulatedFrame]:
         """Consecutive frames of one scene, with lasting ids."""
         if rate_hz <= 0:
             raise InputError(f"rate_hz must be above 0, not {rate_hz}.")
-        scene = self.scene(index, SEQUENCES, drive_s=count / rate_hz)
+        scene = self.scene(index, SEQUENCES, density, count / rate_hz)
         return (scene.scan(moment) for moment in scene.moments(count, rate_hz))

@@ -1,6 +1,5 @@
 """Simulating a set to disk, a scene at a time."""
 
-import multiprocessing
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, suppress
@@ -12,8 +11,7 @@ from pydantic import PositiveFloat, PositiveInt
 from lidar_sim2real import progress, storage
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.simulated_set import (
-    FOLDERS,
-    FORMAT_VERSION,
+    FORMAT_VERSION, LAYOUT_FOLDERS,,
     MANIFEST,
     Layout,
     Step,
@@ -67,7 +65,7 @@ def _assemble(request: Request, out: Path, manifest: dict, scenes: list[Path]) -
             file.rename(target)
         for name, content in index.items():
             (staged[Path(name).parts[0]] / name).write_bytes(content)
-        storage.remove(out / MANIFEST, *(out / name for name in FOLDERS if name not in names))
+        storage.remove(out / MANIFEST, *(out / name for name in set().union(*LAYOUT_FOLDERS.values()) - names))
     storage.write_json(out / MANIFEST, manifest | {"folders": sorted(names), "files": len(files) + len(index)})
 
 
@@ -93,7 +91,7 @@ def save_set(request: Request, out: Path, workers: int = 1, shard: int = 0, shar
     with ExitStack() as stack:
         mapper = map
         if workers > 1:
-            pool = ProcessPoolExecutor(workers, multiprocessing.get_context())
+            pool = ProcessPoolExecutor(workers)
             stack.callback(pool.shutdown, cancel_futures=True)
             mapper = pool.map  # type: ignore[assignment]
         for _ in progress.track(mapper(store, pending), "Simulating scenes", len(pending)):

@@ -3,7 +3,6 @@
 import csv
 import io
 import logging
-import os
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -17,6 +16,7 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
 from lidar_sim2real import progress, recording, storage
+from lidar_sim2real.shards import usable_cores
 from lidar_sim2real.training.experiment import Experiment
 from lidar_sim2real.training.optimiser import Muon, schedule
 
@@ -135,8 +135,7 @@ def fit(
     `finish` stores the result. It is called on the first rank only, before the resume state is dropped.
     """
     hardware, state = experiment.trainer, out / f"resume-{inputs}.ckpt"
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    cores //= hardware.devices
+    cores = usable_cores() // hardware.devices
     workers = min(cores // 2, 8) if hardware.workers is None else hardware.workers
     learner = Learner(network.train(), batches, experiment, workers)
     done = torch.load(state, map_location="cpu", weights_only=True)["global_step"] if state.exists() else 0
