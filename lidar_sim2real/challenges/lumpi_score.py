@@ -29,6 +29,10 @@ class Result:
     labels: dict[str, Boxes]
     notes: list[str]
 
+    def summary(self) -> dict[str, float | None]:
+        """The scores that could be measured, led by the most complete one."""
+        return {name: value for name, value in self.scores.items() if value is not None}
+
 
 def score_entry(submission: Submission, reference: Reference) -> Result:
     track, notes = reference.track, list(submission.notes)
@@ -95,14 +99,14 @@ def _distances(frames: list[np.ndarray], reference: Reference, notes: list[str])
         notes.append("The reference has no frames, so this is detection only: no realism or combined score.")
         return {}
     synthetic = np.concatenate([reference.track.crop(points) for points in frames])
-    real = np.concatenate([reference.track.crop(_reference_points(path, notes)) for path in reference.frames])
+    real = np.concatenate([reference.track.crop(reference_points(path, notes)) for path in reference.frames])
     for side, points in (("submitted", synthetic), ("reference", real)):
         if not len(points):
             notes.append(f"The {side} frames have no points in range: realism is 0, and its distances are infinite.")
     return realism_distances(synthetic, real)
 
 
-def _reference_points(path: Path, notes: list[str]) -> np.ndarray:
+def reference_points(path: Path, notes: list[str]) -> np.ndarray:
     return server_points(read_bytes(path), path, notes) if path.suffix.lower() == ".bin" else read_cloud(path)[:, :3]
 
 

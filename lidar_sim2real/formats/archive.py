@@ -57,6 +57,12 @@ def find_file(files: Iterable[Path], name: str) -> Path | None:
     return found[0] if found else None
 
 
+def exists(path: Path) -> bool:
+    """Whether there is such a file, on disk or in a zip."""
+    archive = _enclosing_zip(path.parent)
+    return PurePosixPath(*path.relative_to(archive).parts) in _members(archive)[1] if archive else path.is_file()
+
+
 def sibling_sizes(path: Path) -> Iterator[int]:
     """Sizes in bytes of the files with the same ending in the same folder."""
     if archive := _enclosing_zip(path):

@@ -52,6 +52,10 @@ class Track(Settings):
                 f"{path} is not a kit's config: {' '.join(map(str, first['loc']))}: {first['msg']}."
             ) from error
 
+    @property
+    def is_v2x_real(self) -> bool:
+        return "v2x" in self.track_name.lower() or {"vehicle", "pedestrian"} <= {*map(str.lower, self.class_names)}
+
     def crop(self, points: np.ndarray) -> np.ndarray:
         """The points in range, bounds included."""
         inside = np.ones(len(points), bool)
@@ -67,6 +71,7 @@ class Reference:
     track: Track
     frames: list[Path]  # in string order of their names, as the organisers read them
     labels: Path | None
+    test_frames: dict[str, Path]  # if it was opened as part of a kit
 
     @classmethod
     def open(cls, source: str | Path) -> Self:
@@ -76,7 +81,8 @@ class Reference:
             raise InputError(f"{source} has no config.json. Give a kit, or a reference folder like the one in it.")
         frames = _clouds_in(files, REFERENCE_FOLDER, config.parent)
         labels = config.with_name(LABELS_FILE)
-        return cls(Track.read(config), sorted(frames, key=lambda path: path.name), labels if labels in files else None)
+        frames.sort(key=lambda path: path.name)
+        return cls(Track.read(config), frames, labels if labels in files else None, _test_frames(files))
 
 
 @dataclass(frozen=True)
@@ -88,6 +94,7 @@ class Kit:
     forbidden_ids: list[str]  # with the test ids
     test_frames: dict[str, Path]
     reference_frames: list[Path]
+    range_m: tuple[float, float, float, float, float, float] | None  # if it has a config
 
     @classmethod
     def open(cls, source: "str | Path | Self") -> Self:
@@ -98,16 +105,22 @@ class Kit:
         if forbidden_file is None:
             raise InputError(f"{source} is not a starting kit: it has no {FORBIDDEN_FILE}.")
         files = [path for path in files if path.is_relative_to(forbidden_file.parent)]
-        frames = {frame_name(path): path for path in _clouds_in(files, TEST_FOLDER)}
+        frames = _test_frames(files)
         ids_file = find_file(files, IDS_FILE)
         test_ids = _read_test_ids(ids_file) if ids_file else list(frames)
         forbidden = list(dict.fromkeys([*_read_forbidden(forbidden_file), *test_ids]))
-        return cls(Path(source), test_ids, forbidden, frames, _clouds_in(files, REFERENCE_FOLDER))
+        config = _find_config(files)
+        range_m = Track.read(config).point_cloud_range if config else None
+        return cls(Path(source), test_ids, forbidden, frames, _clouds_in(files, REFERENCE_FOLDER), range_m)
 
 
 def _clouds_in(files: Iterable[Path], folder: str, parent: Path | None = None) -> list[Path]:
     found = (path for path in files if path.parent.name == folder and path.suffix.lower() in SUFFIXES)
     return [path for path in found if parent in (None, path.parent.parent)]
+
+
+def _test_frames(files: Iterable[Path]) -> dict[str, Path]:
+    return {frame_name(path): path for path in _clouds_in(files, TEST_FOLDER)}
 
 
 def _find_config(files: list[Path]) -> Path | None:

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from lidar_sim2real.formats.archive import sibling_sizes
+from lidar_sim2real.formats.archive import exists, sibling_sizes
 
+SIMULATED_SET_MANIFEST = "simulated_set.json"
 _FOLDER_COLUMNS = {
     r"(.*/)?(detection_test_frames|realism_reference|synthetic)": 3,
     r"(.*/)?(velodyne|velodyne_reduced|velodyne/\d+|velodyne_points/data|result_\w+_frame)": 4,
@@ -55,6 +56,8 @@ def _contrast(values: np.ndarray, width: int) -> float:
 def _layout_columns(path: Path) -> int | None:
     if path.name.lower().endswith(".pcd.bin"):  # nuScenes
         return 5
+    if path.absolute().parent.name == "frames" and exists(path.absolute().parent.with_name(SIMULATED_SET_MANIFEST)):
+        return 3
     folder = path.absolute().parent.as_posix()
     return next((columns for pattern, columns in _FOLDER_COLUMNS.items() if re.fullmatch(pattern, folder)), None)
 

@@ -32,7 +32,8 @@ def encode(name, xyz, intensity):
     else:
         stream.write(
             f"VERSION .5\nFIELDS x y z intensity\nSIZE 4 4 4 {intensity.itemsize}\n"
-            f"TYPE F F F {intensity.dtype.kind.upper()}\nWIDTH {len(xyz)}\nPOINTS {len(xyz)}\nDATA {encoding}\n".encode()
+            f"TYPE F F F {intensity.dtype.kind.upper()}\nWIDTH {len(xyz)}\nPOINTS {len(xyz)}\n"
+            f"DATA {encoding}\n".encode()
         )
         if encoding == "ascii":
             stream.write("".join(" ".join(map(repr, row)) + "\n" for row in table.tolist()).encode())
@@ -171,3 +172,8 @@ def test_clouds_are_found_in_natural_order_in_folders_and_zips(tmp_path):
         assert np.array_equal(read_cloud(found[0]), sweep(5))
     with pytest.raises(InputError, match="does not exist"):
         find_clouds(tmp_path / "missing")
+
+
+def test_a_simulated_set_says_that_its_frames_have_three_columns(tmp_path):
+    save(tmp_path / "simulated_set.json", b"{}")
+    assert np.array_equal(read_cloud(save(tmp_path / "frames/000000.bin", sweep(1200, 3))), sweep(1200, 3))
