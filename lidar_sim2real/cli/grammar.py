@@ -48,7 +48,7 @@ def parse_words(words: Iterable[str], sweeping: bool) -> dict[str, Any]:
 
 
 def parse_sweep(text: str) -> Any:
-    if _exists(text):
+    if os.path.lexists(text):
         return _parse_value(text)
     if _SWEEP_FUNCTION.fullmatch(text):
         parse_with_hydra(text)
@@ -72,7 +72,9 @@ def read_config(path: Path) -> dict[str, Any]:
 
 def interpolate(options: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
     """Fill in references such as ${seed}, ${oc.env:HOME} and ${now:%H%M}."""
-    pending = [key for key, value in options.items() if isinstance(value, str) and "${" in value and not _exists(value)]
+    pending = [
+        key for key, value in options.items() if isinstance(value, str) and "${" in value and not os.path.lexists(value)
+    ]
     if not pending:
         return dict(options)
     from hydra.core.utils import setup_globals
@@ -97,8 +99,8 @@ def to_hydra(value: Any) -> str:
         return f"[{','.join(map(to_hydra, value))}]"
     if isinstance(value, dict):
         return "{" + ",".join(f"{key}:{to_hydra(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, str):
-        return QuotedString(value, Quote.single).with_quotes()
+    if isinstance(value, str | QuotedString):
+        return QuotedString(getattr(value, "text", value), Quote.single).with_quotes()
     return "null" if value is None else str(value)
 
 
@@ -117,7 +119,7 @@ def _parse_value(text: str) -> Any:
         return None
     if text.startswith("~/"):  # shells leave it as it is after a dotted key
         return str(Path(text).expanduser())
-    if _exists(text):
+    if os.path.lexists(text):
         return text
     if text.startswith("[") and text.endswith("]"):
         return [_parse_value(item.strip()) for item in _split(text[1:-1], ",") if item.strip()]
@@ -136,7 +138,3 @@ def _split(text: str, separator: str) -> list[str]:
             items.append(text[start : token.start()])
             start = token.end()
     return [*items, text[start:]]
-
-
-def _exists(text: str) -> bool:
-    return os.path.lexists(text)

@@ -77,11 +77,12 @@ def _execute(command: argparse.Namespace) -> int:
 
     from lidar_sim2real.cli import grammar, options, run, sweep, terminal
 
+    is_main = run.is_main_process(command.verb)
     try:
         stored = grammar.read_config(command.config) if command.config else {}
         sweeping = command.multirun or sweep.is_sweep(stored | grammar.parse_words(command.words, sweeping=False))
         given = stored | grammar.parse_words(command.words, sweeping)
-        if run.is_main_process():
+        if is_main:
             terminal.show_messages()
         if command.cfg:
             print(run.to_yaml(options.resolve(options.load_verb(command.verb), sweep.first_run(given))), end="")
@@ -89,15 +90,15 @@ def _execute(command: argparse.Namespace) -> int:
             return sweep.run_sweep(command.verb, given)
         else:
             outcome = run.run(command.verb, given, None if command.words else command.config)
-            if command.result:
+            if is_main and command.result:
                 sweep.report_back(command.result, scores=outcome.scores, notes=outcome.notes)
-            elif run.is_main_process():
+            elif is_main:
                 terminal.print_outcome(outcome)
     except BrokenPipeError:
         raise
     except (InputError, ValidationError, OSError, MemoryError) as error:
         message = terminal.describe_error(error)
-        if command.result:
+        if is_main and command.result:
             sweep.report_back(command.result, error=message)
         raise InputError(message) from error
     return 0

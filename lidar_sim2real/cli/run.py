@@ -17,9 +17,10 @@ from lidar_sim2real.report.tables import to_csv
 from lidar_sim2real.verbs.outcome import Outcome
 
 
-def is_main_process() -> bool:
+def is_main_process(verb: str) -> bool:
     """False on the further ranks of distributed training, which start the same command again."""
-    return all(os.environ.get(name, "0") == "0" for name in ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID"))
+    ranks = (os.environ.get(name, "0") for name in ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID"))
+    return verb not in ("train", "submit") or set(ranks) == {"0"}
 
 
 def to_yaml(arguments: Mapping[str, Any]) -> str:
@@ -31,7 +32,7 @@ def run(verb: str, options: Mapping[str, Any], config_file: Path | None = None) 
     function = load_verb(verb)
     arguments = resolve(function, options)
     keywords = {name: value for name, value in arguments.items() if name != "logger"}
-    if not is_main_process():
+    if not is_main_process(verb):
         return function(**keywords)
 
     out = Path(arguments["out"])

@@ -5,6 +5,8 @@ A process each means that a crash costs one run only, and that distributed train
 
 import hashlib
 import json
+import logging
+import math
 import os
 import re
 import signal
@@ -13,19 +15,19 @@ import sys
 import tempfile
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import yaml
+from pydantic_core import to_jsonable_python
 
 from lidar_sim2real import extras, progress, storage
 from lidar_sim2real.cli import terminal
 from lidar_sim2real.cli.grammar import Swept, interpolate, parse_with_hydra, to_hydra
 from lidar_sim2real.cli.manual import shipped_names
 from lidar_sim2real.cli.options import defaults_of, load_verb, resolve
-from lidar_sim2real.cli.run import is_main_process
 from lidar_sim2real.cli.suggestions import UnknownNameError
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.report.tables import Cell, to_csv
@@ -48,8 +50,7 @@ def first_run(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def report_back(path: Path, **result: Any) -> None:
-    if is_main_process():
-        storage.write_json(path, result)
+    storage.write_json(path, to_jsonable_python(result, fallback=float))  # NumPy's numbers, too
 
 
 def run_sweep(verb: str, options: Mapping[str, Any]) -> int:
@@ -91,6 +92,11 @@ class _Run:
     notes: list[str] = field(default_factory=list)
     error: str = ""
 
+    def score(self, name: str | None) -> float:
+        """By default the headline. NaN if there is none."""
+        value = self.scores.get(name or next(iter(self.scores), ""))
+        return math.nan if value is None else value
+
     @property
     def status(self) -> str:
         return "failed" if self.error else "done"
@@ -112,6 +118,8 @@ class _Job:
         from omegaconf import OmegaConf
 
         hydra = HydraConfig.get()
+        if hydra.runtime.choices["hydra/sweeper"] == "optuna" and self._objective_is_unknown():
+            return None  # further trials would teach it nothing
         chosen: Any = OmegaConf.to_container(config.swept)
         settings = {key: chosen[f"option{index}"] for index, key in enumerate(self.swept_keys)}
         folder = self._folder(hydra.job.num, settings)
@@ -119,7 +127,7 @@ class _Job:
         options = yaml.safe_dump(self.fixed | settings | {"out": str(folder)})
         storage.write_atomic(record / "options.yaml", options.encode())
         storage.write_json(record / "run.json", {"folder": str(folder), "settings": settings})
-        shown = " ".join(f"{key}={_as_text(value)}" for key, value in settings.items())
+        shown = " ".join(f"{key}={_short(value)}" for key, value in settings.items())
         progress.console().print(f"Run {hydra.job.num}: {shown}")
 
         parallel = hydra.runtime.choices["hydra/launcher"] != "basic"
@@ -131,12 +139,16 @@ class _Job:
         if status and not (record / "result.json").exists():
             cause = f"killed by signal {-status}" if status < 0 else f"crashed with exit status {status}"
             report_back(record / "result.json", error=cause)
-        scores = self._read(record).scores
-        return scores.get(self.objective or next(iter(scores), ""))
+        score = self._read(record).score(self.objective)
+        return score if math.isfinite(score) else None
 
     def finished_runs(self) -> list[_Run]:
         records = sorted((path.parent for path in self.records.glob("*/run.json")), key=lambda path: int(path.name))
         return [self._read(record) for record in records]
+
+    def _objective_is_unknown(self) -> bool:
+        done = [run for run in self.finished_runs() if not run.error]
+        return bool(done and self.objective) and not any(self.objective in run.scores for run in done)
 
     def _read(self, record: Path) -> _Run:
         result = record / "result.json"
@@ -149,7 +161,7 @@ class _Job:
         if not own and "shard" in settings:
             return self.out
         digest = hashlib.sha256(repr([self.verb, sorted((self.fixed | own | {"out": ""}).items())]).encode())
-        words = [f"{key.rpartition('.')[2]}-{Path(_as_text(value)).name}" for key, value in own.items()]
+        words = [f"{key.rpartition('.')[2]}-{Path(_short(value)).name}" for key, value in own.items()]
         name = re.sub(r"[^\w.-]+", "-", "_".join(words if "shard" in settings else [f"{number:03d}", *words]))
         return self.out / f"{name[:60]}_{digest.hexdigest()[:6]}"
 
@@ -195,16 +207,18 @@ def _launch(job: _Job, overrides: list[str]) -> None:
     from hydra.core.global_hydra import GlobalHydra
 
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the current run is stopped too
+    logging.disable(logging.WARNING)  # the plugins' running commentary repeats ours
     try:
         with warnings.catch_warnings(action="ignore"), initialize_config_dir(str(CONFIGS), job.verb, "1.3"):
             hydra = GlobalHydra.instance().hydra
             assert hydra is not None
             hydra.multirun("sweep", job, overrides)
     except Exception as error:  # plugins raise errors of their own kinds, for a bad setting as for a lost job
-        cause = str(error.__cause__ or error).strip().splitlines()[0]
+        cause = next(iter(str(error.__cause__ or error).strip().splitlines()), repr(error))
         raise InputError(f"The sweep stopped: {cause} (Hydra's files are in {job.records})") from error
     finally:
         signal.signal(signal.SIGTERM, before)
+        logging.disable(logging.NOTSET)
 
 
 def _summarise(runs: list[_Run], table: Path, objective: str | None, direction: str | None) -> None:
@@ -213,20 +227,20 @@ def _summarise(runs: list[_Run], table: Path, objective: str | None, direction: 
     if objective in names:
         names.sort(key=lambda name: name != objective)
         sign = -1 if direction == "maximize" else 1
-        runs = sorted(runs, key=lambda run: float("inf") if (x := run.scores.get(objective)) is None else sign * x)
-    elif objective and names:
-        notes.append(str(UnknownNameError("score", objective, names)))
+        runs = sorted(runs, key=lambda run: sign * x if math.isfinite(x := run.score(objective)) else math.inf)
+    elif objective and not all(run.error for run in runs):
+        lack = f"These runs have no scores, so no {objective}. Most verbs need reference= for that."
+        notes.append(str(UnknownNameError("score", objective, names)) if names else lack)
 
-    def rows(scores: list[str]) -> list[list[Cell]]:
+    def rows(scores: list[str], spelt: Callable[[Any], str]) -> list[list[Cell]]:
         return [
-            [*map(_as_text, run.settings.values()), *map(run.scores.get, scores), run.status, run.folder]
-            for run in runs
+            [*map(spelt, run.settings.values()), *map(run.scores.get, scores), run.status, run.folder] for run in runs
         ]
 
     keys = list(runs[0].settings)
     shown = names[:MOST_SCORES_SHOWN]
-    print(terminal.align([[*keys, *shown, "status", "folder"], *rows(shown)]), end="\n\n")
-    full = [[*row, run.error] for row, run in zip(rows(names), runs, strict=True)]
+    print(terminal.align([[*keys, *shown, "status", "folder"], *rows(shown, _short)]), end="\n\n")
+    full = [[*row, run.error] for row, run in zip(rows(names, _as_text), runs, strict=True)]
     storage.write_atomic(table, to_csv([*keys, *names, "status", "folder", "error"], full))
     notes += [f"{Path(run.folder).name} failed: {run.error}" for run in runs if run.error]
     terminal.print_outcome(Outcome([table], notes=notes))
@@ -237,11 +251,7 @@ def _first(value: Any) -> Any:
         return value
     sweep = parse_with_hydra(value.expression)
     choices = getattr(sweep, "list", None)
-    return parse_with_hydra(_spelling(choices[0])) if choices else getattr(sweep, "start", sweep)
-
-
-def _spelling(element: Any) -> str:
-    return element.with_quotes() if hasattr(element, "with_quotes") else to_hydra(element)
+    return parse_with_hydra(to_hydra(choices[0])) if choices else getattr(sweep, "start", sweep)
 
 
 def _fresh_folder(parent: Path) -> Path:
@@ -252,6 +262,10 @@ def _fresh_folder(parent: Path) -> Path:
 
 def _escape(text: str) -> str:
     return text.replace("${", r"\${")
+
+
+def _short(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else _as_text(value)
 
 
 def _as_text(value: Any) -> str:

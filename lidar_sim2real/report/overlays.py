@@ -9,6 +9,8 @@ from lidar_sim2real.formats.archive import find_file, list_files
 from lidar_sim2real.formats.clouds import frame_name
 from lidar_sim2real.formats.labelled_sets import find_labelled
 from lidar_sim2real.formats.predictions import read_predictions
+from lidar_sim2real.formats.simulated_set import MANIFEST
+from lidar_sim2real.formats.text import read_rows
 from lidar_sim2real.geometry.boxes import Boxes
 
 ByFrame = dict[Path, Boxes]
@@ -26,7 +28,9 @@ def read_results(source: str | Path, clouds: Sequence[Path], *, tracks: bool) ->
 
 def read_labels(source: str | Path, clouds: Sequence[Path]) -> ByFrame:
     files = list_files(source)
-    if file := _find(source, ".json", "detection_gt.json", "labels.json"):
+    if saved := _simulated_labels(files, clouds):
+        found = saved
+    elif file := _find(source, ".json", "detection_gt.json"):
         found = _by_name(read_predictions(file, scored=False), clouds)
     elif file := _find(source, ".csv", "Label.csv"):
         found = _by_name({str(number): boxes for number, boxes in lumpi.read_labels(file).items()}, clouds)
@@ -41,8 +45,22 @@ def read_labels(source: str | Path, clouds: Sequence[Path]) -> ByFrame:
 
 def labels_within(data_set: str | Path, clouds: Sequence[Path]) -> ByFrame:
     """The labels of a folder that holds both frames and labels."""
+    if saved := _simulated_labels(list_files(data_set), clouds):
+        return saved
     labels = {file.cloud.resolve(): file.boxes for file in find_labelled(data_set)[1]}
     return {cloud: labels[cloud.resolve()] for cloud in clouds if cloud.resolve() in labels}
+
+
+def _simulated_labels(files: Sequence[Path], clouds: Sequence[Path]) -> ByFrame:
+    """Both of `simulate`'s layouts with a `labels` folder start each line with a box and its class."""
+    folders = {folder for folder in {path.parent for path in files} if folder.name == "labels"}
+    saved = {folder for folder in folders if (folder.parent / MANIFEST).is_file()}
+    texts = {path.stem: path for path in files if path.parent in saved}
+    rows = {cloud: read_rows(texts[cloud.stem], [8, 12]) for cloud in clouds if cloud.stem in texts}
+    return {
+        cloud: Boxes.of([row.numbers(0, 7) for row in each], [row.fields[7] for row in each])
+        for cloud, each in rows.items()
+    }
 
 
 def _find(source: str | Path, suffix: str, *names: str) -> Path | None:

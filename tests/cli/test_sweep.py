@@ -1,0 +1,67 @@
+import csv
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from lidar_sim2real.cli.main import main
+
+
+def table(out):
+    with Path(out, "sweep.csv").open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_sweep_survives_a_failed_run_and_ranks_the_rest(track, capsys):
+    assert main([*track, "-m", "min_confidence=1,=7,0.5", "maximize=MOTA", "out=é, a=b"]) == 1
+    best, worst, failed = table("é, a=b")
+    assert [row["min_confidence"] for row in (best, worst, failed)] == ["0.5", "1", "'=7"]
+    assert float(best["MOTA"]) > 0.5 > float(worst["MOTA"])
+    assert (failed["status"], failed["MOTA"]) == ("failed", "")
+    assert "min_confidence: should be a valid number" in failed["error"]
+    for row in (best, worst):
+        config = yaml.safe_load(Path(row["folder"], "config.yaml").read_bytes())
+        assert (config["min_confidence"], config["out"]) == (float(row["min_confidence"]), row["folder"])
+    assert capsys.readouterr().out.split()[:2] == ["min_confidence", "MOTA"]
+
+
+def test_only_the_same_run_gets_the_same_folder_and_a_crash_is_recorded(track, monkeypatch):
+    monkeypatch.setattr(subprocess, "call", lambda *_, **__: -9)
+
+    def folders(*words):
+        assert main([*track, "-m", *words, "out=sweep"]) == 1
+        assert {row["error"] for row in table("sweep")} == {"killed by signal 9"}
+        return {row["folder"] for row in table("sweep")}
+
+    first = folders("max_lost_s=1,1")
+    assert len(first) == 2
+    assert folders("max_lost_s=1,1") == first
+    assert not first & (folders("max_lost_s=1,1", "offline=true") | folders("max_lost_s=range(2,4)"))
+
+
+def test_optuna_searches_and_outlives_a_failed_trial(track):
+    pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
+    search = {"sweeper": "optuna", "sweeper.n_trials": 3, "maximize": "MOTA", "out": "search"}
+    Path("search.yaml").write_text(yaml.safe_dump(search | {"sweep": {"min_confidence": "interval(0.4, 1.4)"}}))
+    main([*track, "--config", "search.yaml"])
+    rows = table("search")
+    assert len(rows) == 3
+    assert {row["status"] for row in rows} == {"done", "failed"}
+    assert all((float(row["min_confidence"]) > 1) == (row["status"] == "failed") for row in rows)
+
+
+def test_optuna_stops_at_once_for_a_mistyped_score(track, capsys):
+    pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
+    assert main([*track, "sweeper=optuna", "maximize=mota", "max_lost_s=interval(1.0,2.0)", "out=search"]) == 1
+    assert len(table("search")) == 1
+    assert "Did you mean MOTA?" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
+def test_launchers(track, launcher):
+    pytest.importorskip(f"hydra_plugins.hydra_{launcher.partition('_')[0]}_launcher")
+    command = [*track, f"launcher={launcher}", "min_confidence=0.5,1", "out=é, a=b"]
+    subprocess.run([sys.executable, "-m", "lidar_sim2real", *command], check=True)  # their workers would outlive a test
+    assert [float(row["MOTA"]) > 0.5 for row in table("é, a=b")] == [True, False]
