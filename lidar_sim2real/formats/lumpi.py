@@ -74,14 +74,16 @@ def read_labels(path: str | Path) -> dict[int, Boxes]:
     """`Label.csv`, by frame number. Frames without objects are absent."""
     path = Path(path)
     frames: dict[int, list[tuple[list[float], str, int]]] = defaultdict(list)
-    reader = csv.reader(io.StringIO(read_text(path), newline=None))
+    if not (text := read_text(path)).strip():
+        raise InputError(f"{path} is empty.")
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=max(",;\t", key=text[:2000].count))
     try:
         rows = (Row(path, reader.line_num, fields) for fields in reader if "".join(fields).strip())
         for index, row in enumerate(rows):
             if index == 0 and re.match(r"\s*[^\s\d.+-]", row.fields[0]):  # the header
                 continue
-            if len(row.fields) < 16 or ";" in row.fields[0] + row.fields[1]:
-                raise row.error("expected at least 16 values, separated by commas.")
+            if len(row.fields) < 16:
+                raise row.error(f"expected at least 16 values, found {len(row.fields)}.")
             # 10 × 649.7 may fall just short of 6497, by more if the time was once a float32.
             frame = math.floor(RATE_HZ * row.numbers(0, 1)[0] + 5e-3)
             frames[frame].append((row.numbers(9, 16), _class_name(row, 7), row.integer(1)))

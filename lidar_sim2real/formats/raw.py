@@ -1,5 +1,6 @@
 """Headerless float32 `.bin` files, which don't say how many columns they have."""
 
+import logging
 import re
 from collections import Counter
 from itertools import islice
@@ -15,6 +16,7 @@ _FOLDER_COLUMNS = {
     r"(.*/)?(velodyne|velodyne_reduced|velodyne/\d+|velodyne_points/data|result_\w+_frame)": 4,
 }
 _WIDTHS = (3, 4, 5)
+log = logging.getLogger(__name__)
 
 
 def parse_raw(content: bytes, path: Path, columns: int | None) -> np.ndarray:
@@ -25,7 +27,10 @@ def parse_raw(content: bytes, path: Path, columns: int | None) -> np.ndarray:
     if len(content) % (4 * width):
         raise ValueError(f"it is truncated, or hasn't {width} float32 columns ({len(content):,} bytes)")
     values = np.frombuffer(content, "<f4")
-    if not columns and (other := contradicting_width(values, width)):
+    other = contradicting_width(values, width)
+    if other and columns:
+        log.warning("%s is read with %d columns, but its values suggest %d.", path, width, other)
+    elif other:
         raise ValueError(
             f"its length or folder suggests {width} columns but its values {other}. "
             "If it is not truncated, say which with columns="

@@ -109,6 +109,8 @@ class Guard:
     def _index(self) -> FrameIndex:
         if self.kit is None:
             return FrameIndex([])
+        if missing := set(self.kit.test_ids) - self.kit.test_frames.keys():
+            log.warning("%s lacks %d test frames, so they are known by id only.", self.kit.source, len(missing))
         paths = {f"test frame {name}": path for name, path in self.kit.test_frames.items()}
         paths |= {f"the kit's reference frame {path.name}": path for path in self.kit.reference_frames}
         return FrameIndex((name, read_cloud(path)) for name, path in paths.items())

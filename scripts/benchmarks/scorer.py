@@ -94,14 +94,14 @@ def run_peer(case: Path, out: Path) -> None:
     (out / "scores.json").write_text(json.dumps(rounded))
 
 
-def measure(command: list[str]) -> tuple[float, float]:
-    """Seconds, and peak memory in GiB (on Linux)."""
+def measure(command: list[str]) -> tuple[float, float, float]:
+    """Seconds, CPU seconds, and peak memory in GiB (on Linux)."""
     start = time.perf_counter()
     process = subprocess.Popen([sys.executable, *command], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{command} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 2**20
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20
 
 
 def main() -> None:
@@ -120,15 +120,14 @@ def main() -> None:
         ours = ["-m", "lidar_sim2real", "score", *inputs, f"out={out}"]
         peer = [__file__, "--data", str(arguments.data), "--case", arguments.case, "--peer-out", out]
         measure(ours)  # compiles, if need be
-        print("| Scorer | Seconds | Peak GiB | Fields equal to the organisers' |\n|---|---|---|---|")
+        print("| Scorer | Seconds | CPU seconds | Peak GiB | Fields equal to the organisers' |\n|---|---|---|---|---|")
         figures = []
         for name, command in (("`lidar-sim2real score`, with its report", ours), ("Dense, POT and Shapely", peer)):
             figures.append(measure(command))
             scores = json.loads(Path(out, "scores.json").read_text())
             equal = sum(value == expected[key] for key, value in scores.items())
-            print(f"| {name} | {figures[-1][0]:.2f} | {figures[-1][1]:.2f} | {equal} of {len(scores)} |")
-    time_ratio, memory_ratio = np.divide(figures[1], figures[0])
-    print(f"| Ratio | {time_ratio:.1f}× | {memory_ratio:.1f}× | |")
+            print(f"| {name} | {' | '.join(f'{value:.2f}' for value in figures[-1])} | {equal} of {len(scores)} |")
+    print(f"| Ratio | {' | '.join(f'{ratio:.1f}×' for ratio in np.divide(figures[1], figures[0]))} | |")
 
 
 if __name__ == "__main__":

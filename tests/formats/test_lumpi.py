@@ -16,7 +16,8 @@ from lidar_sim2real.geometry.poses import make_pose
 HEADER = "time,object id,x,y,w,h,score,class_id,visibility,cx,cy,cz,l,w,h,heading\n"
 
 
-def test_labels_fall_in_the_right_frame(tmp_path):
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_labels_fall_in_the_right_frame(tmp_path, delimiter):
     times = {f"{frame / 10}": frame for frame in range(6400, 6500)} | {
         "650.05": 6500,
         "650.19": 6501,
@@ -27,7 +28,7 @@ def test_labels_fall_in_the_right_frame(tmp_path):
     )
     path = tmp_path / "Label/Measurment0/Label.csv"
     path.parent.mkdir(parents=True)
-    path.write_text(HEADER + rows, encoding="utf-8-sig", newline="\r\n")
+    path.write_text((HEADER + rows).replace(",", delimiter), encoding="utf-8-sig", newline="\r\n")
     assert (find_label_file(tmp_path, 0), find_label_file(tmp_path, 4)) == (path, None)
     labels = read_labels(path)
     assert {frame: boxes.ids.tolist() for frame, boxes in labels.items()} == {n: [n] for n in times.values()}
