@@ -1,0 +1,120 @@
+"""What stands still at a fixed site, told from how often each place is occupied. It needs no labels and no rig."""
+
+from enum import IntEnum
+from itertools import product
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial import KDTree
+
+from lidar_sim2real.simulation.twin.clusters import clusters, footprint
+from lidar_sim2real.simulation.twin.survey import CLEARANCE_M, Survey, fit_ground
+
+VOXEL_M = 0.2
+HEAD_HEIGHT_M = 2.3  # people, riders and cars stay below
+TRAFFIC_HEIGHT_M = 4.3  # and lorries and buses below this
+_MAST_RADIUS_M, _CAR_LENGTH_M = 0.55, 6
+_BITS = 16
+_AROUND = np.array([(i << 2 * _BITS) + (j << _BITS) + k for i, j, k in product((-1, 0, 1), repeat=3)])
+
+
+class Layer(IntEnum):
+    GROUND = 0
+    STRUCTURE = 1
+    STILL = 2  # nearly always there, but of a road user's size: a parked or queued car, someone standing, or a bin
+    TRANSIENT = 3
+
+
+class Background:
+    def __init__(self, sample: Survey, masts: ArrayLike = ()) -> None:
+        """`masts` are the x and y of any sensors known to stand here, whose tripods have a person's size."""
+        self.bounds_m, self.ground = sample.bounds_m, fit_ground(sample)
+        raised = [points[points[:, 2] > CLEARANCE_M] for points in map(self.levelled, sample.frames)]
+        keys, own, near = _occupancy([_keys(points, VOXEL_M) for points in raised])
+        centres = _centres(keys)
+        # Leaves sway and are hit by chance, so overhead a larger place has to be occupied, but more reliably.
+        coarse_keys, _, coarse_near = _occupancy([_keys(p[p[:, 2] > HEAD_HEIGHT_M], 2 * VOXEL_M) for p in raised])
+        canopy = _look_up(coarse_keys, coarse_near, _keys(centres, 2 * VOXEL_M)) > 0.8
+        lasting = (own > 0.55) | (near > 0.8) | canopy | (centres[:, 2] > TRAFFIC_HEIGHT_M)
+        still = _road_user_sized(centres[lasting], near[lasting])
+        still &= KDTree(np.reshape(masts, (-1, 2))).query(centres[lasting, :2])[0] > _MAST_RADIUS_M
+        self._keys, self._layers = keys[lasting], np.where(still, Layer.STILL, Layer.STRUCTURE).astype(np.uint8)
+        # Noise puts some of a surface's points in the voxels beside it.
+        self._fringe = np.sort((self._keys[~still, None] + _AROUND).ravel())
+        self._fringe = self._fringe[np.diff(self._fringe, prepend=-1) > 0]
+
+    def levelled(self, points: np.ndarray) -> np.ndarray:
+        """x, y and the height above the ground."""
+        levelled = points[:, :3].copy()
+        levelled[:, 2] -= self.ground.at(points)
+        return levelled
+
+    def layers(self, points: np.ndarray, fringe: bool = True) -> np.ndarray:
+        """The `Layer` of each point within the bounds. With `fringe`, what touches structure is structure."""
+        levelled = self.levelled(points)
+        raised = levelled[:, 2] > CLEARANCE_M
+        keys = _keys(levelled[raised], VOXEL_M)
+        found = _look_up(self._keys, self._layers, keys)
+        if fringe:
+            found[(found == 0) & _look_up(self._fringe, np.ones(len(self._fringe), bool), keys)] = Layer.STRUCTURE
+        found[levelled[raised, 2] > TRAFFIC_HEIGHT_M] = Layer.STRUCTURE
+        layers = np.zeros(len(points), np.uint8)
+        layers[raised] = np.where(found, found, Layer.TRANSIENT)
+        return layers
+
+
+def _keys(levelled: np.ndarray, voxel_m: float) -> np.ndarray:
+    i, j, k = np.floor(levelled / voxel_m).astype(np.int64).T
+    return (i << 2 * _BITS) + (j << _BITS) + k
+
+
+def _centres(keys: np.ndarray) -> np.ndarray:
+    half = 1 << _BITS - 1
+    shifted = keys + (half << _BITS) + half
+    cells = np.stack([shifted >> 2 * _BITS, (shifted >> _BITS) % (2 * half) - half, shifted % (2 * half) - half], 1)
+    return (cells + 0.5) * VOXEL_M
+
+
+def _look_up(keys: np.ndarray, values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Zero where a key is missing."""
+    if not len(keys):
+        return np.zeros(len(wanted), values.dtype)
+    rows = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+    return values[rows] * (keys[rows] == wanted)
+
+
+def _occupancy(frames: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Every voxel that is ever hit, the share of frames that hit it, and the share that hit it or a neighbour."""
+    frames = [np.unique(keys) for keys in frames]
+    keys = np.unique(np.concatenate(frames))
+    own, near = np.zeros((2, len(keys)), np.uint64)  # one bit for each frame
+    for bit, frame in enumerate(frames):
+        own[np.searchsorted(keys, frame)] |= np.uint64(1 << bit)
+    for step in _AROUND:
+        near |= _look_up(keys, own, keys + step)
+    return keys, np.bitwise_count(own) / len(frames), np.bitwise_count(near) / len(frames)
+
+
+def _road_user_sized(voxels: np.ndarray, presence: np.ndarray) -> np.ndarray:
+    """Which lasting voxels could be road users. In doubt they are: a lost bin costs less than an unlabelled person."""
+    still, height = np.zeros(len(voxels), bool), voxels[:, 2]
+    under_roof = np.flatnonzero(height < TRAFFIC_HEIGHT_M + 0.4)
+    for rows in (under_roof[rows] for rows in clusters(voxels[under_roof], 0.7)):
+        top, bottom = height[rows].max(), height[rows].min()
+        if HEAD_HEIGHT_M < top < TRAFFIC_HEIGHT_M and bottom < 1.5 and len(rows) > 30:
+            box, came_or_went = footprint(voxels[rows]), np.quantile(presence[rows], 0.9) < 1
+            still[rows] = 2 < box.length < 19.5 and box.width < 3.2 and (box.width > 1.5 or came_or_went)
+    # What is low is judged apart from the poles and walls that it may stand beside.
+    low = np.flatnonzero(~still & (height < HEAD_HEIGHT_M))
+    shoulders = voxels[low][height[low] > HEAD_HEIGHT_M - 0.9]
+    overhead = voxels[~still & (height > HEAD_HEIGHT_M) & (height < HEAD_HEIGHT_M + 0.9)]
+    uprights = shoulders[KDTree(overhead * (1, 1, 0.3)).query(shoulders * (1, 1, 0.3))[0] < 0.31]
+    low = low[KDTree(uprights[:, :2]).query(voxels[low, :2])[0] > 0.25]
+    for rows in (low[rows] for rows in clusters(voxels[low], 0.5)):
+        box = footprint(voxels[rows])
+        sprawling = box.length >= _CAR_LENGTH_M and box.width > 2.6  # a car park, or cars against a fence
+        for part in [rows[part] for part in clusters(voxels[rows], 0.3)] if sprawling else [rows]:
+            box, top = footprint(voxels[part]), height[part].max()
+            # Long and thin is a fence or a wall. Long and as wide as a car may be a row of them.
+            still[part] = top > 0.8 and (box.length < _CAR_LENGTH_M or (top > 1.2 and 1.1 < box.width <= 2.6))
+    return still
