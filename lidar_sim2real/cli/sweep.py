@@ -215,7 +215,10 @@ def _launch(job: _Job, overrides: list[str]) -> None:
             hydra.multirun("sweep", job, overrides)
     except Exception as error:  # plugins raise errors of their own kinds, for a bad setting as for a lost job
         cause = next(iter(str(error.__cause__ or error).strip().splitlines()), repr(error))
-        raise InputError(f"The sweep stopped: {cause} (Hydra's files are in {job.records})") from error
+        if "INTERVAL_SWEEP" in cause:
+            cause = "an interval has no list of values to try. Use range(), or add sweeper=optuna."
+        logs = f" (The launcher's logs are in {job.records}.)" if (job.records / ".submitit").exists() else ""
+        raise InputError(f"The sweep stopped: {cause}{logs}") from error
     finally:
         signal.signal(signal.SIGTERM, before)
         logging.disable(logging.NOTSET)

@@ -32,6 +32,7 @@ class Curve:
     def thinned(self) -> np.ndarray:
         """(N, 2) recall and precision, few enough to draw, evenly spaced along the curve."""
         points = np.nan_to_num(np.column_stack([self.recall, self.precision]).astype(float))
+        points = np.vstack([points[:1] * (0, 1), points])  # from recall 0, so that even one detection is a line
         if len(points) <= MOST_POINTS_ON_A_CURVE:
             return points
         length = np.abs(np.diff(points, axis=0, prepend=points[:1])).sum(axis=1).cumsum()

@@ -18,7 +18,7 @@ def format_cell(cell: Cell) -> str:
         return str(cell)
     if abs(cell) >= 100:
         return f"{cell:.1f}".removesuffix(".0")
-    return f"{cell:.4f}" if cell == 0 or abs(cell) >= 1e-3 else f"{cell:.2e}"
+    return f"{cell:.4f}" if cell == 0 or abs(cell) >= 1e-4 else f"{cell:.2e}"
 
 
 def to_csv(columns: Sequence[str], rows: Iterable[Sequence[Cell]]) -> bytes:

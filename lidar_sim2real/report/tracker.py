@@ -1,5 +1,6 @@
 """Experiment tracking. Nothing here does anything unless a Weights & Biases run is open."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -33,6 +34,7 @@ def session(logger: Logger, verb: str, config: Mapping[str, Any], out: Path) -> 
     if logger.service == "csv":
         yield
         return
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # so that offline means offline
     wandb = extras.require("wandb", "wandb", "logger=wandb")
     out.mkdir(parents=True, exist_ok=True)
     chosen = {"name": out.absolute().name} | logger.model_dump(exclude={"service"}, exclude_none=True)
