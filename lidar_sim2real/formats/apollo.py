@@ -73,6 +73,10 @@ def read_poses(source: str | Path) -> BySequence[StampedPose]:
     return _index(found)
 
 
+def holds_poses(source: str | Path) -> bool:
+    return any(path.stem.lower().endswith(("pose", "poses")) for path in _text_files(source))
+
+
 def read_labels(source: str | Path, frames: Mapping[str, Collection[int]] | None = None) -> BySequence[Boxes]:
     """Either layout, with or without ids. In a whole data set's folder, only what lies under a `label` folder.
 
@@ -135,6 +139,10 @@ def has_scored_type(boxes: Boxes) -> np.ndarray:
     return types_of(boxes.names) <= _LAST_SCORED_TYPE
 
 
+def each_frame(sequences: BySequence[Item]) -> list[Item]:
+    return [item for frames in sequences.values() for item in frames.values()]
+
+
 def named_like(found: BySequence[Item], sequences: Collection[str]) -> BySequence[Item]:
     """Plain folders such as `clouds/` and `poses/` name no sequence, so a lone one on each side is the same one."""
     names = [*found, *sequences]
@@ -146,7 +154,7 @@ def named_like(found: BySequence[Item], sequences: Collection[str]) -> BySequenc
 def sequence_of(path: Path) -> str:
     """`9048_1` for `result_9048_1_frame/233.pcd`, `9048_1/233.txt` and `result_9048_1_frame.txt`."""
     folder = path.absolute().parent
-    if folder.parts[-2:] == ("velodyne_points", "data"):  # a KITTI raw drive
+    if folder.parts[-2:] in [("velodyne_points", "data"), ("oxts", "data")]:  # a KITTI raw drive
         folder = folder.parents[1]
     name = (folder.resolve().name if folder.name == ".." else folder.name).removesuffix(".zip") or "frames"
     spelt_out = _SEQUENCE_FOLDER.fullmatch(path.stem) or _SEQUENCE_FOLDER.fullmatch(name)

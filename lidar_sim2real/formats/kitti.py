@@ -1,4 +1,4 @@
-"""KITTI's calibration in its three layouts, its labels and its GPS poses, all brought into the LiDAR's frame."""
+"""KITTI's calibration in its raw, object and tracking layouts."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from lidar_sim2real.errors import InputError
+from lidar_sim2real.formats.text import read_text
 
 RAW_CALIBRATION_FILES = ("calib_cam_to_cam.txt", "calib_velo_to_cam.txt", "calib_imu_to_velo.txt")
 USUAL_IMAGE_SIZE = (1242, 375)
@@ -27,7 +28,8 @@ class Calibration:
 def read_calibration(path: str | Path) -> Calibration:
     """From an object or tracking file, or from a raw recording day's folder or any of its three files."""
     path = Path(path)
-    if not path.is_dir() and path.name not in RAW_CALIBRATION_FILES:
+    is_folder = path.is_dir() or not path.suffix
+    if not is_folder and path.name not in RAW_CALIBRATION_FILES:
         entries = _Entries(path)
         rectify = _rigid(entries.matrix((3, 3), "R0_rect", "R_rect"))
         imu = {"Tr_imu_to_velo", "Tr_imu_velo"} & entries.rows.keys()
@@ -36,13 +38,16 @@ def read_calibration(path: str | Path) -> Calibration:
             entries.matrix((3, 4), "P2"),
             _rigid(entries.matrix((3, 4), *imu)) if imu else None,
         )
-    cameras_file, velo_file, imu_file = ((path if path.is_dir() else path.parent) / n for n in RAW_CALIBRATION_FILES)
+    cameras_file, velo_file, imu_file = ((path if is_folder else path.parent) / n for n in RAW_CALIBRATION_FILES)
     cameras = _Entries(cameras_file)
+    imu_to_velo = None
+    with suppress(InputError):  # only poses need it, and they say so
+        imu_to_velo = _Entries(imu_file).transform()
     width, height = cameras.matrix((2,), "S_rect_02")
     return Calibration(
         _rigid(cameras.matrix((3, 3), "R_rect_00")) @ _Entries(velo_file).transform(),
         cameras.matrix((3, 4), "P_rect_02"),
-        _Entries(imu_file).transform() if imu_file.is_file() else None,
+        imu_to_velo,
         (int(width), int(height)),
     )
 
@@ -51,9 +56,7 @@ class _Entries:
     """A calibration file's `name: numbers` lines."""
 
     def __init__(self, path: Path) -> None:
-        if not path.is_file():
-            raise InputError(f"The KITTI calibration file {path} does not exist.")
-        lines = path.read_text(encoding="utf-8-sig", errors="replace").replace(":", " ").splitlines()
+        lines = read_text(path).replace(":", " ").splitlines()
         self.path = path
         self.rows = {words[0]: words[1:] for words in map(str.split, lines) if words}
 
