@@ -1,12 +1,13 @@
 """The Apollo contest's measures: all-point AP, MOTA and mismatch rate at 3D IoU 0.5 within 50 m."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from lidar_sim2real.formats.apollo import types_of
 from lidar_sim2real.geometry.boxes import Boxes
+from lidar_sim2real.metrics.average_precision import Ranking
 from lidar_sim2real.metrics.clear_mot import count_errors
 from lidar_sim2real.metrics.matching import ANY_CLASS, FrameMatch, match_frame
 
@@ -15,19 +16,9 @@ RANGE_M = 50.0
 _CLASS_OF_TYPE = np.array([ANY_CLASS, "vehicle", "vehicle", "pedestrian", "cyclist", ANY_CLASS, ANY_CLASS])
 
 
-@dataclass(frozen=True, eq=False)
-class Curve:
-    """One point per result, in falling score order."""
-
-    scores: np.ndarray
-    recall: np.ndarray
-    precision: np.ndarray
-
-    @property
-    def area(self) -> float:
-        """All-point AP: the area under the precision envelope."""
-        envelope = np.maximum.accumulate(self.precision[::-1])[::-1]
-        return float(np.diff(self.recall, prepend=0) @ envelope)
+def all_point_ap(curve: Ranking) -> float:
+    """The area under the precision envelope."""
+    return float(np.diff(curve.recall, prepend=0) @ np.maximum.accumulate(curve.precision[::-1])[::-1])
 
 
 def in_scored_classes(boxes: Boxes) -> Boxes:
@@ -44,7 +35,7 @@ def match(results: Boxes, labels: Boxes) -> FrameMatch:
     return match_frame(results[results.names != ANY_CLASS], in_scored_classes(labels), in_range)
 
 
-def precision_curves(frames: Sequence[FrameMatch]) -> dict[str, Curve]:
+def precision_curves(frames: Sequence[FrameMatch]) -> dict[str, Ranking]:
     """Pooled over the frames, for each class that has labels."""
     results = Boxes.join([frame.results for frame in frames])
     hits = np.concatenate([np.zeros(0, bool), *(frame.hits for frame in frames)])
@@ -54,14 +45,14 @@ def precision_curves(frames: Sequence[FrameMatch]) -> dict[str, Curve]:
     for name, count in zip(names.tolist(), counts, strict=True):
         rows = ranked[results.names[ranked] == name]
         found = np.cumsum(hits[rows])
-        curves[name] = Curve(results.scores[rows], found / count, found / np.arange(1, len(rows) + 1))
+        curves[name] = Ranking(found / count, found / np.arange(1, len(rows) + 1))
     return curves
 
 
 def detection_scores(frames: Sequence[FrameMatch]) -> dict[str, float | None]:
     """`mAP` and `AP_<class>`. A class without labels has None, and stays out of the mean."""
-    areas = {name: curve.area for name, curve in precision_curves(frames).items()}
-    return {"mAP": _mean(list(areas.values())), **{f"AP_{name}": areas.get(name) for name in CLASSES}}
+    areas = {name: all_point_ap(curve) for name, curve in precision_curves(frames).items()}
+    return {"mAP": mean_or_none(list(areas.values())), **{f"AP_{name}": areas.get(name) for name in CLASSES}}
 
 
 def tracking_scores(sequences: Sequence[Sequence[FrameMatch]]) -> dict[str, float | None]:
@@ -71,8 +62,8 @@ def tracking_scores(sequences: Sequence[Sequence[FrameMatch]]) -> dict[str, floa
         if counts := [count for name in CLASSES if (count := count_errors(frames, name)).labels]:
             motas.append(max(0.0, float(np.mean([count.mota for count in counts]))))
             rates.append(float(np.mean([count.mismatch_rate for count in counts])))
-    return {"MOTA": _mean(motas), "mismatch_rate": _mean(rates)}
+    return {"MOTA": mean_or_none(motas), "mismatch_rate": mean_or_none(rates)}
 
 
-def _mean(values: list[float]) -> float | None:
+def mean_or_none(values: list[float]) -> float | None:
     return float(np.mean(values)) if values else None

@@ -32,6 +32,12 @@ class FrameMatch:
         missed[self.label_rows[self.hits]] = False
         return missed
 
+    def keeping(self, results: np.ndarray, labels: np.ndarray) -> "FrameMatch":
+        """By masks. A hit goes with its label."""
+        kept = results & np.append(labels, True)[self.label_rows]
+        renumbered = np.append(np.cumsum(labels) - 1, FALSE)
+        return FrameMatch(self.results[kept], self.labels[labels], renumbered[self.label_rows[kept]])
+
 
 def match_frame(results: Boxes, labels: Boxes, scope: Scope, min_iou: float = 0.5) -> FrameMatch:
     """In falling score order, each result takes the free label of its class that it overlaps most in 3D.
@@ -46,8 +52,7 @@ def match_frame(results: Boxes, labels: Boxes, scope: Scope, min_iou: float = 0.
         results.values, classes[: len(results)], labels.values, classes[len(results) :], counted, wild, min_iou
     )
     kept = (rows >= 0) | ((rows == FALSE) & scope(results))
-    renumbered = np.append(np.cumsum(counted) - 1, FALSE)
-    return FrameMatch(results[kept], labels[counted], renumbered[rows[kept]])
+    return FrameMatch(results, labels, np.maximum(rows, FALSE)).keeping(kept, counted)
 
 
 @kernel
