@@ -1,7 +1,10 @@
 """Points in, boxes out."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -20,7 +23,8 @@ from lidar_sim2real.simulation.config import Simulation
 from lidar_sim2real.training.checkpoint import Checkpoint
 
 LOWEST_SCORE = 0.005
-_MOST_PROPOSALS = 400
+Frame = TypeVar("Frame")
+_MOST_PROPOSALS, _MOST_THREADS = 400, 4
 _THOROUGH_VIEWS = [View(mirror, turn) for turn in (0, 0.12, np.pi, np.pi - 0.12) for mirror in (False, True)]
 
 
@@ -60,6 +64,25 @@ class Detector:
     def simulation(self) -> Simulation:
         """What made the (first) checkpoint's training data."""
         return Simulation.model_validate(self.provenance.generator)
+
+    def digest(self) -> str:
+        """Changes with the weights and the mode."""
+        content = hashlib.sha256(repr(self._views).encode())
+        for network in self.networks:
+            content.update(network.spec.digest().encode())
+            for weight in network.state_dict().values():
+                content.update(weight.cpu().numpy().tobytes())
+        return content.hexdigest()[:16]
+
+    def each(self, frames: Iterable[Frame], read: Callable[[Frame], ArrayLike]) -> Iterator[Boxes]:
+        """The boxes of many frames, in order. Each core reads and detects a frame of its own."""
+        threads = torch.get_num_threads()
+        pool = ThreadPoolExecutor(min(threads, _MOST_THREADS), initializer=torch.set_num_threads, initargs=(1,))
+        try:
+            yield from pool.map(lambda frame: self(read(frame)), frames)
+        finally:
+            pool.shutdown(cancel_futures=True)
+            torch.set_num_threads(threads)
 
     def __call__(self, points: ArrayLike) -> Boxes:
         cloud = np.asarray(points)

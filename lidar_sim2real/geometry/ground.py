@@ -7,7 +7,7 @@ import numpy as np
 from lidar_sim2real.jit import kernel
 
 CELL_M = 1.0
-_STEEPEST = 0.14
+_ROAD_SLOPE, _BANK_SLOPE, _DEEPEST_DITCH_M = 0.14, 0.6, 2.5
 _FLAT_M = 0.22
 
 
@@ -63,30 +63,55 @@ def _extremes(points: np.ndarray, x0: float, y0: float, rows: int, columns: int)
 
 
 @kernel
-def _without_pits(low: np.ndarray) -> np.ndarray:
-    """Forget cells far below nearly all their neighbours: those are reflections off wet roads and paint."""
+def _main_plane(low: np.ndarray, flat: np.ndarray) -> np.ndarray:
+    """The heights of the flat cells that lie on the plane which most of them share, and -inf elsewhere."""
+    rows, columns = np.nonzero(flat)
+    on_plane = np.full(low.shape, -np.inf)
+    if not len(rows):
+        return on_plane
+    x, y, z = rows - rows.mean(), columns - columns.mean(), low.ravel()[rows * low.shape[1] + columns]
+    ordered = np.sort(z)
+    level = ordered[np.argmax(np.searchsorted(ordered, ordered + 0.4) - np.arange(len(z)))] + 0.2
+    offsets = z - level
+    for tolerance in (0.5, 0.5, 0.5, 0.4, 0.3, 0.2):
+        near = (np.abs(offsets) < tolerance) + 1e-9
+        total = near.sum()
+        u, v, w = x - (x * near).sum() / total, y - (y * near).sum() / total, z - (z * near).sum() / total
+        uu, vv, uv = (u * u * near).sum() + 25, (v * v * near).sum() + 25, (u * v * near).sum()
+        uw, vw = (u * w * near).sum(), (v * w * near).sum()
+        offsets = w - (u * (uw * vv - vw * uv) + v * (vw * uu - uw * uv)) / (uu * vv - uv * uv)
+    for cell in range(len(z)):
+        if -0.2 < offsets[cell] < 0.1:
+            on_plane[rows[cell], columns[cell]] = z[cell]
+    return on_plane
+
+
+@kernel
+def _without_pits(low: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    """Forget lonely low cells, and all that are far under the floor: reflections off glass, paint and wet roads."""
     rows, columns = low.shape
     kept = low.copy()
     for i in range(rows):
         for j in range(columns):
             if low[i, j] < np.inf:
-                level = above = 0
+                level = seen = 0
                 for k in range(max(i - 3, 0), min(i + 4, rows)):
                     for m in range(max(j - 3, 0), min(j + 4, columns)):
                         level += low[k, m] < low[i, j] + 0.3
-                        above += low[k, m] < np.inf
-                if level * 4 < above and level < 6:
+                        seen += low[k, m] < np.inf
+                lonely = level < 6 and (level * 4 < seen or low[i, j] < floor[i, j] - 0.3)
+                if lonely or low[i, j] < floor[i, j] - _DEEPEST_DITCH_M:
                     kept[i, j] = np.inf
     return kept
 
 
 @kernel
-def _envelope(low: np.ndarray) -> np.ndarray:
-    """The highest surface that lies under every cell and is nowhere steeper than a road."""
+def _envelope(low: np.ndarray, slope: float) -> np.ndarray:
+    """The highest surface that lies under every cell and is nowhere steeper than `slope`."""
     rows, columns = low.shape
     surface = np.full((rows + 2, columns + 2), np.inf)
     surface[1:-1, 1:-1] = low
-    rise = _STEEPEST * CELL_M
+    rise = slope * CELL_M
     for step in (1, -1):
         for i in range(1, rows + 1) if step == 1 else range(rows, 0, -1):
             for j in range(1, columns + 1) if step == 1 else range(columns, 0, -1):
@@ -128,9 +153,13 @@ def estimate_ground(points: np.ndarray) -> HeightField:
     x, y = points[:, 0], points[:, 1]
     x0, y0 = float(np.floor(x.min())), float(np.floor(y.min()))
     low, high = _extremes(points, x0, y0, int((x.max() - x0) / CELL_M) + 2, int((y.max() - y0) / CELL_M) + 2)
-    trusted = _without_pits(low)
-    on_envelope = np.isfinite(trusted) & (trusted <= _envelope(trusted) + 0.08)
+    flat = np.isfinite(low) & (high - low < _FLAT_M)
+    # Ditches count as ground, but may not disqualify the road beside them.
+    floor = -_envelope(-_main_plane(low, flat), _ROAD_SLOPE)
+    trusted = _without_pits(low, floor)
+    ceiling = np.minimum(_envelope(np.maximum(trusted, floor), _ROAD_SLOPE), _envelope(trusted, _BANK_SLOPE))
+    on_envelope = np.isfinite(trusted) & (trusted <= ceiling + 0.08)
     # The foot of an upright thing may be the ground, or just the lowest part in sight.
-    weight = on_envelope * np.where(high - low < _FLAT_M, 1.0, 0.02)
+    weight = on_envelope * np.where(flat, 1.0, 0.02)
     heights = fill_gaps(np.where(on_envelope, low, 0) * weight, weight)
     return HeightField((x0, y0), CELL_M, np.minimum(heights, trusted + 0.05))

@@ -32,7 +32,7 @@ def dress(rng: Generator, wardrobe: Wardrobe, groups: np.ndarray) -> np.ndarray:
     count = len(groups)
     actors = np.zeros(count, ACTOR)
     actors["group"], actors["asset"], actors["label_draw"] = groups, wardrobe.choose(rng, groups), rng.random(count)
-    scale = rng.uniform(0.96, 1.04, (count, 3))
+    scale = rng.uniform(0.96, 1.04, (count, 3)) * wardrobe.stretches[actors["asset"]]
     actors["size"] = wardrobe.sizes[actors["asset"]] * scale
     scale[:, 1] *= np.where(rng.random(count) < 0.5, -1, 1)
     actors["scale"] = scale

@@ -30,9 +30,17 @@ HIT = np.dtype(
 
 @kernel
 def _settle(
-    rng: Generator, hits: np.ndarray, live: np.ndarray, origins: np.ndarray, directions: np.ndarray,
-    triangles: np.ndarray, distances: np.ndarray, normals: np.ndarray, materials: np.ndarray, transmission: np.ndarray,
-) -> int:  # fmt: skip
+    rng: Generator,
+    hits: np.ndarray,
+    live: np.ndarray,
+    origins: np.ndarray,
+    directions: np.ndarray,
+    triangles: np.ndarray,
+    distances: np.ndarray,
+    normals: np.ndarray,
+    materials: np.ndarray,
+    transmission: np.ndarray,
+) -> int:
     """Record the rays that stop. Move those that pass to the front of the arrays, and return their count."""
     passing = 0
     for row in range(len(triangles)):
@@ -77,9 +85,17 @@ class Tracer:
                 break
             found = self._scene.run(origins[:count], directions[:count], output=1)
             count = _settle(
-                rng, hits, live, origins, directions,
-                found["primID"], found["tfar"], found["Ng"], self._materials, self._transmission,
-            )  # fmt: skip
+                rng,
+                hits,
+                live,
+                origins,
+                directions,
+                found["primID"],
+                found["tfar"],
+                found["Ng"],
+                self._materials,
+                self._transmission,
+            )
         hits["range_m"][live[:count]] = np.inf
         return hits
 
@@ -126,9 +142,16 @@ def actor_poses(actors: np.ndarray) -> np.ndarray:
 
 @kernel
 def _rays_into_boxes(
-    origins: np.ndarray, directions: np.ndarray, times_s: np.ndarray, hits: np.ndarray,
-    windows: np.ndarray, to_local: np.ndarray, velocities: np.ndarray, bounds: np.ndarray, shelves: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:  # fmt: skip
+    origins: np.ndarray,
+    directions: np.ndarray,
+    times_s: np.ndarray,
+    hits: np.ndarray,
+    windows: np.ndarray,
+    to_local: np.ndarray,
+    velocities: np.ndarray,
+    bounds: np.ndarray,
+    shelves: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """For each ray that enters an actor's box unhindered: (ray, actor), (entry, exit), and the ray from its entry."""
     most = (windows[:, 2] - windows[:, 1]).sum()
     pairs, spans = np.empty((most, 2), np.int32), np.empty((most, 2), np.float32)
@@ -196,15 +219,28 @@ class ActorTracer:
         return np.stack([np.broadcast_to(np.arange(len(actors)), first.shape), first, last], axis=-1)[first < last]
 
     def overlay(
-        self, rng: Generator, hits: np.ndarray, actors: np.ndarray, rays: Rays, view: Viewpoint,
-        origins: np.ndarray, directions: np.ndarray,
-    ) -> None:  # fmt: skip
+        self,
+        rng: Generator,
+        hits: np.ndarray,
+        actors: np.ndarray,
+        rays: Rays,
+        view: Viewpoint,
+        origins: np.ndarray,
+        directions: np.ndarray,
+    ) -> None:
         """Change `hits` wherever an actor is in front of what they hold."""
         if not len(actors) or not len(hits):
             return
         to_local = np.linalg.inv(actor_poses(actors))[:, :3] / actors["scale"][:, :, None]
         pairs, spans, starts, ways = _rays_into_boxes(
-            origins, directions, rays.times_s, hits, self._windows(actors, rays, view), to_local,
-            actors["velocity"].copy(), self._bounds[actors["asset"]], self._shelves[actors["asset"]],
-        )  # fmt: skip
+            origins,
+            directions,
+            rays.times_s,
+            hits,
+            self._windows(actors, rays, view),
+            to_local,
+            actors["velocity"].copy(),
+            self._bounds[actors["asset"]],
+            self._shelves[actors["asset"]],
+        )
         _keep_nearest(hits, self._tracer.trace(rng, starts, ways), pairs, spans)

@@ -20,6 +20,7 @@ from lidar_sim2real.settings import Preset, Settings
 Kind = Literal["car", "small_van", "van", "truck", "bus", "person", "bicycle", "motorcycle"]
 Share = Annotated[float, Field(ge=0, le=1)]
 Triple = tuple[float, float, float]
+Size = tuple[PositiveFloat, PositiveFloat, PositiveFloat]
 
 
 def _ordered(span: tuple[float, float]) -> tuple[float, float]:
@@ -113,7 +114,7 @@ class LabelRule(Settings):
     """How a target labels one kind of road user."""
 
     classes: Annotated[dict[str, PositiveFloat], Field(min_length=1)]  # class names, and how often each is used
-    size_m: tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None = None  # the median label; none: the true size
+    size_m: Size | None = None  # the median label; none: the true size
     follow: Triple = (1, 1, 1)  # 1: labels vary as the objects do; 0: all have the median size
     hug: Share = 0  # how far boxes shrink to the visible points
 
@@ -172,6 +173,7 @@ class Site(Preset):
             "person": 1,
         }
     )
+    stretch: dict[Kind, Size] = Field(default_factory=dict)  # for a fleet larger or smaller than today's European one
     glass: bool = True
     porous_plants: bool = True
     ray_drop: bool = True

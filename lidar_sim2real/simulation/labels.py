@@ -8,6 +8,7 @@ from lidar_sim2real.geometry.boxes import Boxes
 from lidar_sim2real.simulation.actors import hulls
 from lidar_sim2real.simulation.config import LabelConvention
 from lidar_sim2real.simulation.shapes.catalogue import TYPICAL_SIZE_M
+from lidar_sim2real.simulation.wardrobe import Wardrobe
 
 _THINNEST_M = 0.2
 
@@ -24,7 +25,7 @@ def _hug(box: np.ndarray, points: np.ndarray, share: float) -> None:
 def label(
     convention: LabelConvention,
     actors: np.ndarray,
-    kinds: np.ndarray,
+    wardrobe: Wardrobe,
     to_rig: np.ndarray,
     points: np.ndarray,
     owners: np.ndarray,
@@ -33,14 +34,14 @@ def label(
     counts = np.bincount(owners + 1, minlength=len(actors) + 1)[1:]
     values, names, hugs = hulls(actors), np.full(len(actors), "", object), np.zeros(len(actors))
     for kind, rule in convention.kinds.items():
-        rows = np.flatnonzero((kinds == kind) & (counts >= convention.min_points))
+        rows = np.flatnonzero((wardrobe.kinds[actors["asset"]] == kind) & (counts >= convention.min_points))
         if not len(rows):
             continue
         totals = np.cumsum(list(rule.classes.values()))
         names[rows] = np.array(list(rule.classes))[np.searchsorted(totals, actors["label_draw"][rows] * totals[-1])]
         hugs[rows] = rule.hug
         if rule.size_m:
-            sizes = rule.size_m * (values[rows, 3:6] / TYPICAL_SIZE_M[kind]) ** rule.follow
+            sizes = rule.size_m * (values[rows, 3:6] / wardrobe.typical_sizes[actors["asset"][rows]]) ** rule.follow
             values[rows, 2] += (sizes[:, 2] - values[rows, 5]) * (0.5 - convention.sink)
             values[rows, 3:6] = sizes
     boxes = Boxes.of(values, names, ids=actors["id"], velocities=actors["velocity"]).transformed(to_rig)

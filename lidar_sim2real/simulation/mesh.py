@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lidar_sim2real.geometry.poses import make_pose
+from lidar_sim2real.simulation.config import Kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,12 +44,12 @@ class Mesh:
 class Asset:
     """A road user's shape, centred on its hull: the part that a label covers, without mirrors, prams or luggage."""
 
-    kind: str
+    kind: Kind
     mesh: Mesh
     size: np.ndarray  # the hull's length, width and height
 
     @staticmethod
-    def around(kind: str, hull: Sequence[Mesh], extras: Sequence[Mesh] = ()) -> "Asset":
+    def around(kind: Kind, hull: Sequence[Mesh], extras: Sequence[Mesh] = ()) -> "Asset":
         low, high = Mesh.join(hull).bounds()
         centred = Mesh.join([*hull, *extras]).placed((*-(low + high)[:2] / 2, 0))
         return Asset(kind, centred, np.array([*(high - low)[:2], high[2]]))

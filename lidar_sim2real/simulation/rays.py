@@ -36,6 +36,7 @@ class Scanner:
 
     lidar: Lidar
     pose: np.ndarray  # sensor to rig
+    reported_pose: np.ndarray  # the same, as far as the rig's calibration knows
     rays: Rays  # where the pulses go
     reported: np.ndarray  # (N, 3) where the sensor believes they go: thin things look as wide as the beam
     rings: np.ndarray  # (N,) the beam of each ray, from the top
@@ -108,15 +109,19 @@ def draw_scanner(rng: Generator, lidar: Lidar, rig: Rig, density: float = 1) -> 
         turns, rings = turns[alive], rings[alive]
     azimuths = (turns - 0.5) * np.float32(2 * np.pi)
     blur = (rng.random(len(turns), np.float32) - 0.5) * np.float32(lidar.divergence_mrad / 1000)
+    blur += rng.normal(0, 0.0012 * rig.variation * rng.random(), len(beams)).astype(np.float32)[rings]
     # The head turns clockwise. On a vehicle it faces ahead at the frame's own time.
     start = 0 if rig.mount == "vehicle" else rng.random()
     times_s = (0.5 - (turns + start) % 1) * lidar.sweep_s
     tilt = rng.normal(0, rig.tilt_deg, 3) * (0, 1, 1) * (rig.mount == "fixed")
+    pose = make_pose(lidar.position_m, *np.radians(lidar.rotation_deg + tilt))
+    error = rng.normal(0, (0.025, 0.025, 0.015, 0.002, 0.001, 0.001)) * rig.variation * (len(rig.lidars) > 1)
     return Scanner(
         lidar,
-        make_pose(lidar.position_m, *np.radians(lidar.rotation_deg + tilt)),
+        pose,
+        pose @ make_pose(error[:3], *error[3:]),
         Rays(_unit_vectors(azimuths + blur, beams[rings]), azimuths, times_s),
         _unit_vectors(azimuths, beams[rings]),
         rings,
-        rng.normal(0, lidar.noise_m * 0.7 * rig.variation, len(beams)),
+        rng.normal(0, lidar.noise_m * rig.variation, len(beams)),
     )

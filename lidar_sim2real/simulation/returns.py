@@ -10,6 +10,7 @@ from lidar_sim2real.simulation.rays import Scanner
 
 _COSINE_STEPS = 256
 _GHOST_RATE = 0.004
+_LAST_GROUND = int(Material.LAWN)
 _PLANTS = [Material.HEDGE, Material.FOLIAGE, Material.TWIGS, Material.LAWN, Material.MEADOW]
 
 
@@ -30,34 +31,80 @@ class Surfaces:
             self.reflectivity[Material.GLASS], self.falloff[Material.GLASS] = 0.3, self.falloff[Material.PAINT]
 
     def returns(
-        self, rng: Generator, scanner: Scanner, rows: slice, hits: np.ndarray, shades: np.ndarray,
-        drift: np.ndarray, bounds_m: np.ndarray,
-    ) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
+        self,
+        rng: Generator,
+        scanner: Scanner,
+        rows: slice,
+        hits: np.ndarray,
+        shades: np.ndarray,
+        drift: np.ndarray,
+        bounds_m: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray]:
         """(N, 4) points in the rig's axes, and the row of `hits` behind each.
 
         `drift` is the rig's own velocity and yaw rate, which motion compensation adds back.
         """
         lidar = scanner.lidar
         dark_range_m, drop_rate = (lidar.dark_range_m, lidar.drop_rate) if self.ray_drop else (1e9, 0)
-        limits = np.array([lidar.min_range_m, lidar.max_range_m, dark_range_m, drop_rate, lidar.noise_m])
+        step = 2 * np.pi / lidar.steps_per_turn
+        spill = min(lidar.divergence_mrad / 1000 / step * 0.6, 0.5)
+        limits = np.array([lidar.min_range_m, lidar.max_range_m, dark_range_m, drop_rate, lidar.noise_m, step, spill])
         return _returns(
-            rng, hits, scanner.reported[rows], scanner.rays.times_s[rows], scanner.rings[rows], scanner.ring_bias_m,
-            scanner.pose, drift, bounds_m, limits, shades, self.reflectivity, self.falloff, self.scatter_m, TINTED,
-        )  # fmt: skip
+            rng,
+            hits,
+            scanner.reported[rows],
+            scanner.rays.azimuths[rows],
+            scanner.rays.times_s[rows],
+            scanner.rings[rows],
+            scanner.ring_bias_m,
+            scanner.reported_pose,
+            drift,
+            bounds_m,
+            limits,
+            shades,
+            self.reflectivity,
+            self.falloff,
+            self.scatter_m,
+            TINTED,
+        )
 
 
 @kernel
 def _returns(
-    rng: Generator, hits: np.ndarray, directions: np.ndarray, times_s: np.ndarray, rings: np.ndarray,
-    ring_bias_m: np.ndarray, pose: np.ndarray, drift: np.ndarray, bounds_m: np.ndarray, limits: np.ndarray,
-    shades: np.ndarray, reflectivity: np.ndarray, falloff: np.ndarray, scatter_m: np.ndarray, tinted: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
-    min_range_m, max_range_m, dark_range_m, drop_rate, noise_m = limits
+    rng: Generator,
+    hits: np.ndarray,
+    directions: np.ndarray,
+    azimuths: np.ndarray,
+    times_s: np.ndarray,
+    rings: np.ndarray,
+    ring_bias_m: np.ndarray,
+    pose: np.ndarray,
+    drift: np.ndarray,
+    bounds_m: np.ndarray,
+    limits: np.ndarray,
+    shades: np.ndarray,
+    reflectivity: np.ndarray,
+    falloff: np.ndarray,
+    scatter_m: np.ndarray,
+    tinted: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    min_range_m, max_range_m, dark_range_m, drop_rate, noise_m, step, spill = limits
     points, sources = np.empty((len(hits), 4), np.float32), np.empty(len(hits), np.int32)
-    count = 0
+    count, last_of_ring = 0, np.zeros(len(ring_bias_m), np.int64)
     for row in range(len(hits)):
-        hit = hits[row]
-        range_m, material = float(hit.range_m), hit.material
+        source, beside, range_m = row, last_of_ring[rings[row]], float(hits[row].range_m)
+        last_of_ring[rings[row]] = row
+        gap = range_m - hits[beside].range_m
+        # A beam that grazes an edge returns from it, or from somewhere between it and what is close behind.
+        if (
+            gap > 0.15
+            and azimuths[row] - azimuths[beside] < step * 1.5
+            and hits[beside].material > _LAST_GROUND
+            and rng.random() < spill
+        ):
+            source, range_m = beside, hits[beside].range_m + (gap * rng.random() ** 2 if gap < 1.2 else 0.0)
+        hit = hits[source]
+        material = hit.material
         if not min_range_m < range_m < max_range_m:
             continue
         albedo = reflectivity[material] * (shades[hit.actor] if tinted[material] and hit.actor >= 0 else 1.0)
@@ -81,6 +128,6 @@ def _returns(
         if bounds_m[0] <= x <= bounds_m[3] and bounds_m[1] <= y <= bounds_m[4] and bounds_m[2] <= z <= bounds_m[5]:
             points[count, 0], points[count, 1], points[count, 2] = x, y, z
             points[count, 3] = min(np.sqrt(albedo) * 0.7 * (0.85 + 0.3 * luck / chance), 1.0)
-            sources[count] = row
+            sources[count] = source
             count += 1
     return points[:count], sources[:count]

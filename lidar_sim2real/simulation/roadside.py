@@ -15,6 +15,7 @@ Weights = dict[str, float]
 FURNITURE: Weights = {
     "pole": 5, "sign": 6, "bollard": 3, "litter_bin": 2, "cabinet": 2, "tree": 3, "bush": 1.5, "parked_bicycle": 1.5,
     "parked_motorcycle": 0.3, "bench": 0.5, "planter": 1, "barrier": 0.7, "oddment": 2.5, "tall_grass": 0.5,
+    "conifer": 0.7, "sapling": 1.2,
 }  # fmt: skip
 VERGE: Weights = {
     "pole": 1,
@@ -25,9 +26,19 @@ VERGE: Weights = {
     "tall_grass": 5,
     "cabinet": 0.4,
     "oddment": 1,
+    "sapling": 2,
 }
-GARDEN: Weights = {"bush": 6, "conifer": 2, "tree": 2, "tall_grass": 1, "litter_bin": 1, "oddment": 2, "cabinet": 0.6}
-WOOD: Weights = {"tree": 5, "bush": 7, "conifer": 1, "tall_grass": 4, "mound": 0.5}
+GARDEN: Weights = {
+    "bush": 6,
+    "conifer": 2,
+    "tree": 2,
+    "tall_grass": 1,
+    "litter_bin": 1,
+    "oddment": 2,
+    "cabinet": 0.6,
+    "sapling": 2,
+}
+WOOD: Weights = {"tree": 5, "bush": 7, "conifer": 1, "tall_grass": 4, "mound": 0.5, "sapling": 2}
 YARD: Weights = {
     "container": 3,
     "oddment": 5,
@@ -137,8 +148,8 @@ class Roadside:
 
     def _kerbside(self, start: int, end: int) -> None:
         width = self.kerb.pavement_m
-        self._scatter(VERGE if self.rural else FURNITURE, start, end, 0.4, 0.9, 0.11)
-        self._scatter(VERGE if self.rural else FURNITURE, start, end, width - 0.3, width, 0.09)
+        self._scatter(VERGE if self.rural else FURNITURE, start, end, 0.4, 0.9, 0.14)
+        self._scatter(VERGE if self.rural else FURNITURE, start, end, width - 0.3, width, 0.16)
         if self.rng.random() < 0.35:
             name, spacing = pick(self.rng, [("bollard", 1.8), ("tree", 8), ("tree", 11), ("bush", 3)])
             variant = self.plot.variant() if name == "bollard" else None

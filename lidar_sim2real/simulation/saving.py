@@ -11,7 +11,8 @@ from pydantic import PositiveFloat, PositiveInt
 from lidar_sim2real import progress, storage
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.simulated_set import (
-    FORMAT_VERSION, LAYOUT_FOLDERS,,
+    FORMAT_VERSION,
+    LAYOUT_FOLDERS,
     MANIFEST,
     Layout,
     Step,

@@ -74,7 +74,7 @@ class Scene:
     ) -> None:
         site = simulation.site
         self.rng, self.stage, self.rig, self._labels = rng, stage, rig, simulation.labels
-        self.wardrobe = Wardrobe(rng, site.mix, own)
+        self.wardrobe = Wardrobe(rng, site, own)
         self.traffic = Traffic(rng, stage, self.wardrobe)
         self.scanners = [draw_scanner(rng, lidar, rig, density) for lidar in rig.lidars]
         self._bounds_m = np.array(site.bounds_m or np.repeat([-np.inf, np.inf], 3), np.float64)
@@ -191,6 +191,5 @@ class Scene:
                 (points, hits["actor"][sources], np.full(len(points), index, np.uint8), scanner.rings[rows][sources])
             )
         points, owners, sensors, rings = (np.concatenate(column) for column in zip(*parts, strict=True))
-        kinds = self.wardrobe.kinds[moment.actors["asset"]]
-        boxes = label(self._labels, moment.actors, kinds, np.linalg.inv(view.pose), points, owners)
+        boxes = label(self._labels, moment.actors, self.wardrobe, np.linalg.inv(view.pose), points, owners)
         return SimulatedFrame(points, boxes, moment, owners, sensors, rings)

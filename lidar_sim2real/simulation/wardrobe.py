@@ -1,12 +1,13 @@
 """The road users' shapes that one scene draws on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.random import Generator
 
+from lidar_sim2real.simulation.config import Site
 from lidar_sim2real.simulation.mesh import Asset
-from lidar_sim2real.simulation.shapes.catalogue import VARIANTS, road_user
+from lidar_sim2real.simulation.shapes.catalogue import TYPICAL_SIZE_M, VARIANTS, road_user
 from lidar_sim2real.simulation.stage import GROUP_KINDS, Group
 
 _SHAPES_PER_SCENE = {
@@ -22,18 +23,20 @@ _SHAPES_PER_SCENE = {
 
 
 class Wardrobe:
-    def __init__(self, rng: Generator, mix: Mapping, own: Sequence[Asset] = ()) -> None:
-        """`mix` weighs the kinds within each group. A kind's `own` shapes are as likely as all its procedural ones."""
+    def __init__(self, rng: Generator, site: Site, own: Sequence[Asset] = ()) -> None:
+        """A kind's `own` shapes are as likely as all its procedural ones."""
         self.assets = [
             road_user(kind, int(number))
             for kind, count in _SHAPES_PER_SCENE.items()
             for number in rng.integers(VARIANTS, size=count)
         ]
-        weights = [mix.get(asset.kind, 0) / _SHAPES_PER_SCENE[asset.kind] for asset in self.assets]
-        weights += [mix.get(asset.kind, 0) / sum(other.kind == asset.kind for other in own) for asset in own]
+        weights = [site.mix.get(asset.kind, 0) / _SHAPES_PER_SCENE[asset.kind] for asset in self.assets]
+        weights += [site.mix.get(asset.kind, 0) / sum(other.kind == asset.kind for other in own) for asset in own]
         self.assets += own
         self.kinds = np.array([asset.kind for asset in self.assets])
         self.sizes = np.array([asset.size for asset in self.assets])
+        self.stretches = np.array([site.stretch.get(asset.kind, (1, 1, 1)) for asset in self.assets])
+        self.typical_sizes = np.array([TYPICAL_SIZE_M[asset.kind] for asset in self.assets]) * self.stretches
         self._totals = np.cumsum([np.isin(self.kinds, GROUP_KINDS[group]) * weights for group in Group], axis=1)
 
     def offers(self, groups: np.ndarray) -> np.ndarray:

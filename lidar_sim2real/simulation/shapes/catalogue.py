@@ -21,7 +21,7 @@ SCENERY: dict[str, Callable[[Generator], Mesh]] = {
     make.__name__: make
     for make in (
         buildings.building, buildings.wall, buildings.fence, buildings.guard_rail, buildings.hedge,
-        plants.bush, plants.conifer, plants.tree, plants.tall_grass,
+        plants.bush, plants.conifer, plants.tree, plants.sapling, plants.tall_grass,
         props.pole, props.sign, props.bollard, props.litter_bin, props.cabinet, props.bench, props.shelter,
         props.container, props.bicycle_rack, props.planter, props.barrier, props.cafe_table, props.mound,
         props.oddment, riders.parked_bicycle, riders.parked_motorcycle,
@@ -34,11 +34,11 @@ TYPICAL_SIZE_M = {
     "van": (5.25, 1.97, 2.20),
     "truck": (8.50, 2.46, 3.20),
     "bus": (11.6, 2.50, 3.40),
-    "person": (0.55, 0.60, 1.72),
-    "bicycle": (1.70, 0.62, 1.75),
+    "person": (0.60, 0.62, 1.75),
+    "bicycle": (1.70, 0.65, 1.75),
     "motorcycle": (1.95, 0.74, 1.69),
 }
-VARIANTS = 300
+VARIANTS = 500
 
 
 def _seeded(name: str, number: int) -> Generator:

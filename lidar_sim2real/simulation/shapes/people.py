@@ -5,7 +5,7 @@ from numpy.random import Generator
 
 from lidar_sim2real.simulation.materials import Material as M
 from lidar_sim2real.simulation.mesh import Asset, Mesh
-from lidar_sim2real.simulation.shapes.primitives import block, column, ellipsoid, pick, pick_weighted, tube
+from lidar_sim2real.simulation.shapes.primitives import block, column, ellipsoid, pick, pick_weighted, roughened, tube
 from lidar_sim2real.simulation.shapes.vehicles import wheels
 
 # Every figure is modelled at this height, and scaled afterwards.
@@ -32,7 +32,7 @@ def neck_of(hip: np.ndarray, lean: float) -> np.ndarray:
 
 def figure(rng: Generator, hip: np.ndarray, lean: float, feet: np.ndarray, hands: np.ndarray) -> list[Mesh]:
     """A dressed body between a hip, two ankles and two hands, each pair given right side first."""
-    girth, neck = rng.uniform(0.85, 1.3), neck_of(hip, lean)
+    girth, neck = rng.uniform(0.85, 1.45), neck_of(hip, lean)
     top, trousers = pick(rng, [M.CLOTH, M.CLOTH, M.DARK_CLOTH]), pick(rng, [M.CLOTH, M.DARK_CLOTH])
     spine = hip + np.outer([-0.2, 0.1, 0.4, 0.72, 0.93, 1.03], neck - hip)
     radii = np.array([(0.11, 0.17), (0.125, 0.18), (0.12, 0.165), (0.13, 0.185), (0.095, 0.19), (0.05, 0.06)])
@@ -48,7 +48,8 @@ def figure(rng: Generator, hip: np.ndarray, lean: float, feet: np.ndarray, hands
         parts.append(tube(leg, np.array([0.098, 0.068, 0.052]) * girth**0.7, trousers))
         parts.append(tube(arm, np.array([0.06, 0.05, 0.037]) * girth, top, 5))
         parts.append(block(foot + np.array([0.05, 0, -0.07]), (0.26, 0.09, 0.08), M.RUBBER))
-    if rng.random() < 0.25:
+    parts = [roughened(part, rng, 0.008) for part in parts]
+    if rng.random() < 0.3:
         back = spine[3] + np.array([-0.2 * np.cos(lean), 0, 0.2 * np.sin(lean) - 0.03])
         parts.append(ellipsoid(back, rng.uniform((0.08, 0.14, 0.18), (0.14, 0.18, 0.27)), M.DARK_CLOTH, 6))
     return parts

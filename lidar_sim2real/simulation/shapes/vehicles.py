@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from lidar_sim2real.simulation.config import Kind
 from lidar_sim2real.simulation.materials import Material as M
 from lidar_sim2real.simulation.mesh import Asset, Mesh
 from lidar_sim2real.simulation.shapes.primitives import block, ellipsoid, loft, pick, pick_weighted, tube
@@ -110,7 +111,7 @@ def _mirrors(x: float, width: float, level: float, height: float) -> list[Mesh]:
     return [block((x, side * (width / 2 + 0.08), level), (0.1, 0.2, height), M.PAINT) for side in (-1, 1)]
 
 
-def _light_vehicle(rng: Generator, kind: str, style: Style, panelled: bool) -> Asset:
+def _light_vehicle(rng: Generator, kind: Kind, style: Style, panelled: bool) -> Asset:
     hull, (length, width, height) = _body(rng, style, panelled)
     hull += wheels([length * rng.uniform(0.16, 0.21), length - rng.uniform(0.7, 0.95)], width, 0.22 + height * 0.06)
     extras = _mirrors(style.windscreen * length - 0.35, width, height * style.belt, 0.13)
@@ -163,6 +164,8 @@ def truck(rng: Generator) -> Asset:
         Mesh.join(cab).placed(scale=scale),
         Mesh.join(_load(rng, behind - gap, width, deck, top)).placed((-gap, 0, 0)),
     ]
+    if behind > 12 and rng.random() < 0.3:  # in a turn, the tractor swings about its coupling
+        hull[0] = hull[0].placed((1.8, 0, 0)).placed((-1.8, 0, 0), rng.normal(0, 0.25))
     hull.append(block((-behind / 2, 0, radius), (behind, 0.9, deck - radius), M.RUBBER))
     hull.append(block((0.1 - behind, 0, 0.45), (0.1, width * 0.95, 0.14), M.REFLECTOR))
     axles = [cab_length * 0.4, -behind * 0.7]
