@@ -4,9 +4,11 @@ Hydra's grammar stumbles over spaces, commas, `=`, brackets and accents, and rea
 stay text here, until the type of the option that they are for is known.
 """
 
+import json
 import os
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,6 +31,20 @@ class Swept:
     @classmethod
     def over(cls, values: Iterable[Any]) -> "Swept":
         return cls(f"choice({','.join(map(to_hydra, values))})")
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Keeps a value as text unless its spelling survives: YAML would read the folder 2011_09_26 as a number."""
+
+    def construct_plain(self, node: yaml.ScalarNode) -> Any:
+        with suppress(ValueError):
+            if json.dumps(value := json.loads(node.value)) == node.value:
+                return value
+        return node.value
+
+
+for _kind in ("bool", "int", "float", "timestamp"):
+    _TextLoader.add_constructor(f"tag:yaml.org,2002:{_kind}", _TextLoader.construct_plain)
 
 
 def parse_words(words: Iterable[str], sweeping: bool) -> dict[str, Any]:
@@ -60,9 +76,9 @@ def parse_sweep(text: str) -> Any:
 def read_config(path: Path) -> dict[str, Any]:
     """Options from a YAML file. Those under `sweep:` each have a list of values, or an expression such as range(3)."""
     try:
-        options = yaml.safe_load(path.read_bytes()) or {}
+        options = yaml.load(path.read_bytes(), _TextLoader) or {}
     except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from error
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(options, dict) or not isinstance(swept := options.pop("sweep", {}), dict):
         raise InputError(f"{path} must hold lines of the form 'option: value'.")
     for key, values in swept.items():
@@ -99,8 +115,10 @@ def to_hydra(value: Any) -> str:
         return f"[{','.join(map(to_hydra, value))}]"
     if isinstance(value, dict):
         return "{" + ",".join(f"{key}:{to_hydra(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, str | QuotedString):
-        return QuotedString(getattr(value, "text", value), Quote.single).with_quotes()
+    if isinstance(value, str):
+        value = QuotedString(value, Quote.single)
+    if isinstance(value, QuotedString):
+        return value.with_quotes()
     return "null" if value is None else str(value)
 
 

@@ -48,7 +48,7 @@ def read_verb(verb: str) -> VerbPage:
     signature = function.args
     defaults = [None] * (len(signature.args) - len(signature.defaults)) + signature.defaults + signature.kw_defaults
     options = [
-        Option(argument.arg, default and _as_typed(default), _choices(argument), helps.get(argument.arg, ""))
+        Option(argument.arg, _as_typed(default) if default else None, _choices(argument), helps.get(argument.arg, ""))
         for argument, default in zip(signature.args + signature.kwonlyargs, defaults, strict=True)
     ]
     summary, _, details = introduction.partition("\n\n")

@@ -72,7 +72,7 @@ _UNION_LABELS = {"str", "int", "float", "bool", "constrained-int", "constrained-
 
 
 def _route_into_experiment(changes: Changes, types: Mapping[str, Any], defaults: Mapping[str, Any]) -> Changes:
-    chosen = {key[1:]: value for key, value in changes.items() if key == (INLINED,)}
+    chosen: Changes = {key[1:]: value for key, value in changes.items() if key == (INLINED,)}
     experiment = _change(defaults.get(INLINED), types[INLINED], chosen, (INLINED,))
     fields = dict(experiment or {})
     routed: Changes = {}

@@ -65,8 +65,12 @@ class Window:
 
     def _bind_keys(self) -> None:
         def set_on(keys: Sequence[int], attribute: str, value: Callable[[], Any]) -> None:
+            def pressed(_: Any) -> bool:
+                setattr(self, attribute, value())
+                return False  # nothing to redraw yet: the loop loads the frame, so that its errors reach the user
+
             for key in keys:
-                self.visualizer.register_key_callback(key, lambda _: bool(setattr(self, attribute, value())))
+                self.visualizer.register_key_callback(key, pressed)
 
         set_on([_RIGHT, ord("N")], "wanted", lambda: self.wanted + 1)
         set_on([_LEFT, ord("B")], "wanted", lambda: self.wanted - 1)

@@ -66,3 +66,8 @@ def test_references_are_filled_in(monkeypatch):
 def test_a_config_file_from_windows(tmp_path):
     (path := tmp_path / "sweep.yaml").write_bytes("\ufeffsigner: Zoë\r\nsweep:\r\n  seed: [1, 2]\r\n".encode())
     assert read_config(path) == {"signer": "Zoë", "seed": Swept.over([1, 2])}
+
+
+def test_names_in_a_config_file_are_not_taken_for_numbers(tmp_path):
+    (path := tmp_path / "run.yaml").write_text("{a: 2011_09_26, b: 007, c: 1.10, d: No, e: 2026-01-01, f: 3, g: true}")
+    assert list(read_config(path).values()) == ["2011_09_26", "007", "1.10", "No", "2026-01-01", 3, True]
