@@ -45,4 +45,4 @@ class ScoreScale:
         self._counts += np.bincount(bins, minlength=len(self._counts))
         below = self._counts.cumsum()
         top = int(below.searchsorted(0.95 * below[-1])) / _BINS_PER_UNIT
-        return max(0.0, min(2 * (top - _HONEST_TOP), max(3.5, top / 3.5)))
+        return max(0.0, min(2 * (top - _HONEST_TOP), max(3.0, top / 4)))

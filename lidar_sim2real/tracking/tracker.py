@@ -24,7 +24,8 @@ _IDENTITY = np.eye(4)
 
 
 class Tracking(Settings):
-    min_confidence: float = Field(0.5, ge=0, le=1)  # a box that is right half the time breaks even in MOTA
+    # MOTA breaks even at 0.5, but real labels leave out hardly visible objects, which then count as false.
+    min_confidence: float = Field(0.7, ge=0, le=1)
     max_lost_s: PositiveFloat = 3.0  # how long a track waits, unreported, for its next detection
     scores: Literal["auto", "calibrated"] = "auto"  # `auto` adapts to how the detector scores
     rate_hz: PositiveFloat = 10.0  # frames, or frame numbers, per second, where no times are given

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,13 +18,17 @@ from lidar_sim2real.metrics import breakdown, contest
 from lidar_sim2real.metrics.clear_mot import count_errors
 from lidar_sim2real.report.mistakes import mistake_pictures
 from lidar_sim2real.report.page import Curve, Report, Table, write_report
-from lidar_sim2real.report.pictures import birds_eye
+from lidar_sim2real.report.pictures import Picture, birds_eye
 from lidar_sim2real.tracking.sequences import track_sequences
 from lidar_sim2real.tracking.tracker import Tracker, Tracking
 from lidar_sim2real.verbs import apollo_files
 from lidar_sim2real.verbs.outcome import Outcome
 from lidar_sim2real.verbs.track import FIXED_SENSOR_NOTE
 
+if TYPE_CHECKING:
+    from lidar_sim2real.simulation.config import Simulation
+
+TITLE = "Apollo detection and tracking"
 PICTURED_FRAMES = 4
 Detect = Callable[[np.ndarray], Boxes]
 ReadPoints = Callable[[str, int], np.ndarray]
@@ -53,8 +58,8 @@ def submit_apollo(
     from lidar_sim2real.detection.detector import Detector
 
     detector, read_points = Detector.load(checkpoint or "street", thorough=thorough), _reader(clouds, columns)
-    first = next(iter(clouds))
-    Tracker().update(rules.as_results(detector(read_points(first, min(clouds[first])))))  # compiles, before the clock
+    first_points = read_points(*_frame_keys(clouds)[0])
+    Tracker().update(rules.as_results(detector(first_points)))  # compiles, before the clock starts
     started_s = time.perf_counter()
     detections = _detect(detector, clouds, read_points)
     tracks = track_sequences(detections, stamps, settings)
@@ -67,7 +72,7 @@ def submit_apollo(
     notes = [f"{rate_hz:.1f} frames/s from files to files {verdict} the contest's {rules.REQUIRED_RATE_HZ} Hz rule."]
     notes += [FIXED_SENSOR_NOTE] * (poses is None)
     provenance = detector.provenance.model_dump(mode="json")
-    report = Report("Apollo detection and tracking", provenance=provenance)
+    report = Report(TITLE, provenance=provenance)
     scores: dict[str, float | None] = {}
     if labels:
         scoring = rules.score_results(apollo.Results(detections, tracks), labels)
@@ -76,11 +81,7 @@ def submit_apollo(
         report = _with_errors(report, scoring, read_points)
     scores["frames_per_second"] = rate_hz
 
-    keys = _frame_keys(clouds)
-    pictures = [
-        birds_eye(read_points(name, n), tracks[name][n], (labels or {}).get(name, {}).get(n), title=f"{name}/{n}")
-        for name, n in keys[:: -(-len(keys) // PICTURED_FRAMES)]
-    ]
+    pictures = [*_beside_simulated(first_points, detector.simulation), *_frame_pictures(tracks, labels, read_points)]
     apollo_files.write_states(out, tracks, stamps)
     apollo_files.write_animation(out, tracks, stamps, read_points)
     storage.write_json(summaries[0], scores)
@@ -99,10 +100,16 @@ def detect_apollo(detector: Detect, frames: str | Path, out: str | Path, columns
 
 def score_apollo(*, submission: str | Path, reference: str | Path, out: str | Path = "outputs/score") -> Outcome:
     """Score a result folder or its zip, or a folder that holds both."""
+    storage.check_replaceable(Path(out) / "scores.json", Path(out) / "report.html")
     results = apollo.read_results(submission)
-    scoring = rules.score_results(results, apollo.read_labels(reference, results.detections or results.tracks))
-    written = storage.write_json(Path(out) / "scores.json", scoring.scores)
-    return Outcome([written], scoring.scores, [*scoring.notes, rules.BASELINE_NOTE])
+    boxes = results.tracks or results.detections or {}
+    labels = apollo.read_labels(reference, boxes)
+    scoring = rules.score_results(results, labels)
+    notes = [*scoring.notes, rules.BASELINE_NOTE]
+    pictures = _frame_pictures(apollo.named_like(boxes, labels), labels, lambda name, number: np.zeros((0, 3)))
+    report = replace(_with_errors(Report(TITLE, notes, scoring.scores), scoring, None), pictures=pictures)
+    written = [storage.write_json(Path(out) / "scores.json", scoring.scores), write_report(out, report)]
+    return Outcome(written, scoring.scores, notes)
 
 
 def _frame_keys(sequences: rules.Frames) -> list[tuple[str, int]]:
@@ -120,11 +127,33 @@ def _detect(detector: Detect, clouds: BySequence[Path], read_points: ReadPoints)
     return detections
 
 
-def _with_errors(report: Report, scoring: rules.Scoring, read_points: ReadPoints) -> Report:
+def _beside_simulated(points: np.ndarray, simulation: "Simulation") -> list[Picture]:
+    from lidar_sim2real.simulation.generator import Generator
+
+    if simulation.twin:  # its folder doesn't travel with the checkpoint
+        return []
+    frame, extent_m = next(iter(Generator(simulation).frames(1))), contest.RANGE_M * np.array([-1, -1, 1, 1])
+    return [
+        birds_eye(points, title="A real frame", extent_m=extent_m.tolist()),
+        birds_eye(frame.points, labels=frame.boxes, title="A simulated training frame", extent_m=extent_m.tolist()),
+    ]
+
+
+def _frame_pictures(
+    results: BySequence[Boxes], labels: BySequence[Boxes] | None, read_points: ReadPoints
+) -> list[Picture]:
+    keys = _frame_keys(labels or results)
+    return [
+        birds_eye(read_points(name, n), results[name][n], labels[name][n] if labels else None, title=f"{name}/{n}")
+        for name, n in keys[:: len(keys) // PICTURED_FRAMES + 1]
+    ]
+
+
+def _with_errors(report: Report, scoring: rules.Scoring, read_points: ReadPoints | None) -> Report:
     keys = _frame_keys(scoring.detections)
     matches = apollo.each_frame(scoring.detections)
     pairs = progress.track(zip(keys, matches, strict=True), "Finding the causes of errors", len(keys))
-    diagnoses = [breakdown.diagnose(match, read_points(*key)) for key, match in pairs]
+    diagnoses = [breakdown.diagnose(match, read_points(*key) if read_points else None) for key, match in pairs]
     lost, mota = breakdown.lost_map(diagnoses, contest.all_point_ap), scoring.scores["MOTA"]
     if mota is not None:  # the headline is then the total
         lost = {cause: rules.DETECTION_POINTS * cost for cause, cost in lost.items()}
@@ -137,11 +166,12 @@ def _with_errors(report: Report, scoring: rules.Scoring, read_points: ReadPoints
     ]
     columns = ["sequence", "class", "labels", "misses", "false results", "mismatches", "MOTA"]
     names = [f"{name}/{number}" for name, number in keys]
+    mistakes = mistake_pictures(diagnoses, names, lambda index: read_points(*keys[index])) if read_points else {}
     return replace(
         report,
         published={"The contest's baseline": rules.BASELINE},
         lost_points=lost,
         curves=[Curve(name, c.recall, c.precision) for name, c in contest.precision_curves(matches).items()],
         tables=[Table("Tracking", columns, rows)] if rows else [],
-        pictures=list(mistake_pictures(diagnoses, names, lambda index: read_points(*keys[index])).values()),
+        pictures=list(mistakes.values()),
     )

@@ -22,7 +22,7 @@ def track(
     detections: str | Path,
     poses: str | Path | None = None,
     reference: str | Path | None = None,
-    min_confidence: Annotated[float, Field(ge=0, le=1)] = 0.5,
+    min_confidence: Annotated[float, Field(ge=0, le=1)] = 0.7,
     max_lost_s: PositiveFloat = 3.0,
     scores: Literal["auto", "calibrated"] = "auto",
     rate_hz: PositiveFloat = 10.0,

@@ -1,0 +1,126 @@
+"""`track`, `validate`, and the Apollo contest's `submit` and `score`."""
+
+import csv
+import json
+import shutil
+import zipfile
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from lidar_sim2real import score, simulate, submit, track, validate
+from lidar_sim2real.challenges.apollo import as_results
+from lidar_sim2real.errors import InputError
+from lidar_sim2real.geometry.boxes import Boxes
+
+
+@pytest.fixture
+def drive(tmp_path):
+    """A sensor at 10 m/s follows a car, and passes a parked one."""
+    for number in range(0, 30, 5):
+        cars = [f"1 {x} {y} -1 4 1.8 1.5 0" for x, y in ((15, 0), (40 - number, 5))]
+        files = {
+            f"boxes/7_1/{number}.txt": "".join(f"{car} 0.95\n" for car in cars),
+            f"label/7_1/{number}.txt": "".join(f"{n} {car}\n" for n, car in enumerate(cars)),
+            f"pose/result_7_1_frame/{number}_pose.txt": f"{number} {number / 10} {588000 + number} 4141000 0 0 0 0 1",
+        }
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text)
+    return tmp_path
+
+
+@pytest.fixture(scope="module")
+def simulated(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("simulated")
+    simulate(site="street", sensor="apollo", layout="apollo", rate_hz=2, count=3, workers=1, seed=5, out=folder)
+    return folder
+
+
+def last_speeds(out):
+    with (out / "tracks.csv").open() as file:
+        return [float(row["world_vx"]) for row in csv.DictReader(file)][-2:]
+
+
+def test_track_writes_results_velocities_and_an_animation(drive):
+    outcome = track(detections=drive / "boxes", poses=drive / "pose", reference=drive / "label", out=drive / "out")
+    assert (outcome.scores["MOTA"], outcome.scores["mismatch_rate"]) == (1, 0)
+    assert last_speeds(drive / "out") == pytest.approx([10, 0], abs=0.1)
+    with Image.open(drive / "out/trails.gif") as animation:
+        assert animation.n_frames == 6
+    for submission in ("out", "out/tracking_result", "out/tracking_result.zip"):
+        scores = score(challenge="apollo", submission=drive / submission, reference=drive / "label", out=drive / "s")
+        assert scores.scores["total"] == 100
+
+
+def test_pose_times_that_stand_still_give_way_to_frame_numbers(drive):
+    for path in drive.rglob("*_pose.txt"):
+        index, _, *rest = path.read_text().split()
+        path.write_text(" ".join([index, "0", *rest]))
+    track(detections=drive / "boxes", poses=drive / "pose", animate=False, out=drive / "out")
+    assert last_speeds(drive / "out") == pytest.approx([10, 0], abs=0.1)
+
+
+def test_a_sequence_without_detections_gets_empty_files(drive):
+    for path in (drive / "boxes/7_1").iterdir():
+        path.write_text("")
+    assert track(detections=drive / "boxes", reference=drive / "label", out=drive / "out").scores["MOTA"] == 0
+    assert [path.read_text() for path in (drive / "out/tracking_result/7_1").iterdir()] == [""] * 6
+
+
+def test_a_missing_pose_or_result_is_named(drive):
+    (drive / "pose/result_7_1_frame/10_pose.txt").unlink()
+    with pytest.raises(InputError, match="no pose for frame 10 of sequence 7_1"):
+        track(detections=drive / "boxes", poses=drive / "pose", out=drive / "out")
+    (drive / "boxes/7_1/15.txt").unlink()
+    with pytest.raises(InputError, match=r"lack 7_1/15.txt"):
+        score(challenge="apollo", submission=drive / "boxes", reference=drive / "label", out=drive / "out")
+
+
+def test_a_second_class_is_not_a_second_vehicle():
+    boxes = Boxes.of(np.ones((4, 7)), ["Truck", "Car", "Cyclist", "Unknown"], [0.3, 0.6, 0.1, 0.9])
+    assert as_results(boxes).names.tolist() == ["Car", "Cyclist"]
+
+
+def test_submit_packs_what_score_and_validate_measure_alike(simulated, tmp_path):
+    archive = shutil.make_archive(str(tmp_path / "test"), "zip", simulated, "pcd")
+    out = tmp_path / "out"
+    outcome = submit(challenge="apollo", frames=archive, poses=simulated / "pose", reference=simulated, out=out)
+    assert outcome.scores["AP_vehicle"] > 0.3 and all(path.exists() for path in outcome.written)
+    for kind, width in (("detection_result", 9), ("tracking_result", 10)):
+        with zipfile.ZipFile(out / f"{kind}.zip") as packed:
+            assert set(packed.namelist()) == {f"{kind}/1_1/{number}.txt" for number in (0, 5, 10)}
+            assert {len(line.split(b" ")) for line in packed.read(f"{kind}/1_1/5.txt").splitlines()} == {width}
+    scores = score(challenge="apollo", submission=out, reference=simulated, out=tmp_path / "score").scores
+    assert scores == pytest.approx({name: outcome.scores[name] for name in scores})
+
+    validation = validate(checkpoint="street", labels=simulated, out=tmp_path / "validation")
+    details = json.loads((tmp_path / "validation/scores.json").read_text())
+    assert validation.scores["mAP"] == pytest.approx(scores["mAP"])
+    assert sum(details["lost_mAP"].values()) == pytest.approx(1 - scores["mAP"])
+    assert (tmp_path / "validation/false_objects.png").is_file()
+
+
+@pytest.mark.parametrize(
+    ("results", "expected"),
+    [
+        ("drive/pointrcnn", [0.754576, 0.931517, 0.332212, 1.0]),
+        ("tracks/pointrcnn", [0.672810, 0.871901, 0.423658, 0.722871]),
+        ("tracks/ab3dmot", [0.365871, 0.701759, 0.174490, 0.221365, 0.322330, 0.009386]),
+    ],
+)
+def test_the_reference_figures_hold_to_six_decimals(real_data, tmp_path, results, expected):
+    submission = real_data / "contest" / results
+    scores = score(
+        challenge="apollo", submission=submission, reference=submission.parent / "label", out=tmp_path
+    ).scores
+    names = ["mAP", "AP_vehicle", "AP_pedestrian", "AP_cyclist", "MOTA", "mismatch_rate"]
+    assert [scores[name] for name in names[: len(expected)]] == pytest.approx(expected, abs=5e-7)
+
+
+def test_the_tracker_reaches_its_targets_on_real_drives(real_data, tmp_path):
+    folder = real_data / "contest/tracks"
+    inputs = {"detections": folder / "pointrcnn", "poses": folder / "pose", "reference": folder / "label"}
+    scores = track(**inputs, animate=False, out=tmp_path).scores
+    assert scores["MOTA"] >= 0.5 and scores["mismatch_rate"] <= 0.009
