@@ -11,3 +11,10 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("set LIDAR_SIM2REAL_DATA to the folder of real data")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LIDAR_SIM2REAL_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield

@@ -9,7 +9,8 @@ lanes: [2, 3]
 pavement_m: [3, 8]
 parking: 0.15
 hills: 0.6
-vehicles_per_km: [12, 45]
-riders_per_km: [4, 22]
-people_per_km: [8, 60]
+clutter: 1.2
+vehicles_per_km: [20, 65]
+riders_per_km: [8, 30]
+people_per_km: [15, 80]
 mix: {car: 66, small_van: 9, van: 9, truck: 11, bus: 4, bicycle: 70, motorcycle: 30, person: 1}

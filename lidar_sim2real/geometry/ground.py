@@ -87,7 +87,7 @@ def _main_plane(low: np.ndarray, flat: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _without_pits(low: np.ndarray, floor: np.ndarray) -> np.ndarray:
+def _without_pits(low: np.ndarray, flat: np.ndarray, floor: np.ndarray) -> np.ndarray:
     """Forget lonely low cells, and all that are far under the floor: reflections off glass, paint and wet roads."""
     rows, columns = low.shape
     kept = low.copy()
@@ -100,7 +100,7 @@ def _without_pits(low: np.ndarray, floor: np.ndarray) -> np.ndarray:
                         level += low[k, m] < low[i, j] + 0.3
                         seen += low[k, m] < np.inf
                 lonely = level < 6 and (level * 4 < seen or low[i, j] < floor[i, j] - 0.3)
-                if lonely or low[i, j] < floor[i, j] - _DEEPEST_DITCH_M:
+                if lonely or low[i, j] < floor[i, j] - (_DEEPEST_DITCH_M if flat[i, j] else 0.5):
                     kept[i, j] = np.inf
     return kept
 
@@ -156,7 +156,7 @@ def estimate_ground(points: np.ndarray) -> HeightField:
     flat = np.isfinite(low) & (high - low < _FLAT_M)
     # Ditches count as ground, but may not disqualify the road beside them.
     floor = -_envelope(-_main_plane(low, flat), _ROAD_SLOPE)
-    trusted = _without_pits(low, floor)
+    trusted = _without_pits(low, flat, floor)
     ceiling = np.minimum(_envelope(np.maximum(trusted, floor), _ROAD_SLOPE), _envelope(trusted, _BANK_SLOPE))
     on_envelope = np.isfinite(trusted) & (trusted <= ceiling + 0.08)
     # The foot of an upright thing may be the ground, or just the lowest part in sight.

@@ -84,6 +84,21 @@ class Roadside:
             self._kerbside(start, end)
             start = end
         self._lay_ground(materials)
+        self._corner()
+
+    def _corner(self) -> None:
+        """At a junction, signals and signs crowd the corner, and so do the people who wait at them."""
+        middle = int(np.argmin(np.hypot(*self.kerb.points.T)))
+        if not self.rural and np.ptp(np.unwrap(self.kerb.headings[max(middle - 15, 0) : middle + 15])) > 0.7:
+            self._scatter(
+                {"pole": 4, "sign": 2, "cabinet": 1, "tree": 1},
+                middle - 16,
+                middle + 16,
+                0.4,
+                self.kerb.pavement_m,
+                0.16,
+            )
+            self._people(middle - 14, middle + 14, 0.4, 2.5, 1.5)
 
     def _lay_ground(self, materials: np.ndarray) -> None:
         rows = np.arange(0, self.length, 2)

@@ -74,9 +74,10 @@ class Scene:
     ) -> None:
         site = simulation.site
         self.rng, self.stage, self.rig, self._labels = rng, stage, rig, simulation.labels
+        self._pulses = rng.spawn(1)[0]  # apart, so that changing a surface or a sensor leaves the traffic as it was
         self.wardrobe = Wardrobe(rng, site, own)
         self.traffic = Traffic(rng, stage, self.wardrobe)
-        self.scanners = [draw_scanner(rng, lidar, rig, density) for lidar in rig.lidars]
+        self.scanners = [draw_scanner(self._pulses, lidar, rig, density) for lidar in rig.lidars]
         self._bounds_m = np.array(site.bounds_m or np.repeat([-np.inf, np.inf], 3), np.float64)
         self._surfaces = Surfaces(rng, site, rig.variation)
         self._scenery = Tracer(stage.mesh, self._surfaces.transmission)
@@ -166,12 +167,12 @@ class Scene:
             origins, directions, hits = self._backgrounds[key]
         else:
             origins, directions = into_world(rays, view)
-            hits = self._scenery.trace(self.rng, origins.copy(), directions.copy())
+            hits = self._scenery.trace(self._pulses, origins.copy(), directions.copy())
         if key:
             self._backgrounds[key] = origins, directions, hits
             hits = hits.view(np.uint8).copy().view(hits.dtype)  # far quicker than copying field by field
         (self._solid_actors if solid else self._actors).overlay(
-            self.rng, hits, moment.actors, rays, view, origins, directions
+            self._pulses, hits, moment.actors, rays, view, origins, directions
         )
         return hits
 
@@ -186,7 +187,7 @@ class Scene:
             hits = self.cast(
                 moment, scanner.rays[rows], scanner.pose, (index, first, last) if self.rig.mount == "fixed" else None
             )
-            points, sources = self._surfaces.returns(self.rng, scanner, rows, hits, shades, drift, self._bounds_m)
+            points, sources = self._surfaces.returns(self._pulses, scanner, rows, hits, shades, drift, self._bounds_m)
             parts.append(
                 (points, hits["actor"][sources], np.full(len(points), index, np.uint8), scanner.rings[rows][sources])
             )

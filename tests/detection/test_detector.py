@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+import torch
+
+from lidar_sim2real import Detector, InputError, detect, validate
+from lidar_sim2real.formats.predictions import read_predictions
+from lidar_sim2real.geometry.iou import iou_matrix
+from lidar_sim2real.simulation.config import Simulation
+from lidar_sim2real.simulation.generator import Generator
+from lidar_sim2real.training.checkpoint import find_checkpoint
+
+
+@pytest.fixture(scope="module", params=["street", "lumpi"])
+def case(request):
+    return Detector.load(request.param), next(Generator(Simulation(site=request.param, seed=77)).frames(1))
+
+
+def test_shipped_detectors_find_well_seen_objects(case):
+    detector, frame = case
+    counts = dict(zip(frame.moment.actors["id"], np.bincount(frame.owners + 1, minlength=999)[1:], strict=False))
+    labels, boxes = frame.boxes[np.array([counts[track] > 50 for track in frame.boxes.ids])], detector(frame.points)
+    assert len(labels) >= 4
+    assert np.mean(iou_matrix(labels.values, boxes[boxes.scores > 0.3].values).max(axis=1) > 0.5) >= 0.75
+    assert (np.diff(boxes.scores) <= 0).all() and 0 < boxes.scores.min() <= boxes.scores.max() <= 1
+
+
+def test_shipped_detectors_owe_nothing_to_real_data(case):
+    provenance = case[0].provenance
+    assert (provenance.real_frames, provenance.other_training_data, case[0].simulation.twin) == ([], [], None)
+
+
+@pytest.mark.parametrize(
+    "points",
+    [
+        np.empty((0, 3)),
+        [[5, 1, -1]],
+        np.full((9, 4), np.nan),
+        [[1e9, 0, 0], [-1e9, 0, 0], [np.inf, 0, 0]],
+        np.zeros((9, 3)),
+    ],
+)
+def test_empty_frames_have_no_boxes(case, points):
+    assert not len(case[0](points))
+
+
+def test_a_roadside_frame_may_be_in_map_coordinates():
+    detector, offset = Detector.load("lumpi"), np.array([588000, 4141000, 90])
+    points = next(Generator(Simulation(seed=77)).frames(1, density=0.25)).points[:, :3]
+    near, far = detector(points), detector(points + offset)
+    far.values[:, :3] -= offset
+    assert iou_matrix(near[near.scores > 0.8].values, far.values).max(axis=1).mean() > 0.8
+
+
+def test_thorough_mode_agrees_with_the_quick_one():
+    points = next(Generator(Simulation(site="street", seed=77)).frames(1, density=0.5)).points
+    quick, thorough = (Detector.load(["street"] * copies, thorough=copies > 1)(points) for copies in (1, 2))
+    assert (
+        iou_matrix(quick[quick.scores > 0.8].values, thorough[thorough.scores > 0.4].values).max(axis=1).mean() > 0.75
+    )
+
+
+def test_bad_input_is_named(tmp_path):
+    with pytest.raises(InputError, match="shape"):
+        Detector.load("street")(np.zeros(6))
+    with pytest.raises(InputError, match="same classes"):
+        Detector.load(["street", "lumpi"])
+    (cut := tmp_path / "cut.pt").write_bytes(find_checkpoint("street").read_bytes()[:5000])
+    with pytest.raises(InputError, match=r"cut\.pt"):
+        Detector.load(cut)
+
+
+class _Payload:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return open, (str(self.path), "w")
+
+
+@pytest.mark.parametrize("trick", ["pickle", "target", "version"])
+def test_a_strangers_checkpoint_runs_nothing(tmp_path, trick):
+    stored, witness = torch.load(find_checkpoint("street"), weights_only=True), tmp_path / "ran"
+    stored |= {
+        "pickle": {"experiment": _Payload(witness)},
+        "target": {"model": {**stored["model"], "_target_": "builtins.open", "file": str(witness), "mode": "w"}},
+        "version": {"format_version": 99},
+    }[trick]
+    torch.save(stored, tmp_path / "theirs.pt")
+    with pytest.raises(InputError, match=r"theirs\.pt"):
+        Detector.load(tmp_path / "theirs.pt")
+    assert not witness.exists()
+
+
+def test_shards_of_detect_equal_one_job(tmp_path):
+    (frames := tmp_path / "clouds").mkdir()
+    for number, frame in enumerate(Generator(Simulation(site="street")).frames(3, density=0.3)):
+        np.save(frames / f"{number}.npy", frame.points)
+    detect(checkpoint="street", frames=frames, out=tmp_path / "one")
+    for shard in (1, 0):
+        detect(checkpoint="street", frames=frames, shard=shard, shards=2, out=tmp_path / "two")
+    assert (tmp_path / "one/predictions.json").read_bytes() == (tmp_path / "two/predictions.json").read_bytes()
+    found = read_predictions(tmp_path / "one/predictions.json")
+    assert list(found) == ["0", "1", "2"] and len(found["0"])
+    detect(checkpoint="street", frames=frames, challenge="apollo", out=tmp_path / "apollo")
+    assert len((tmp_path / "apollo/detection_result/clouds/0.txt").read_text().splitlines()) == len(found["0"])
+
+
+def test_street_transfers_to_a_real_drive(real_data, tmp_path):
+    assert validate(checkpoint="street", labels=real_data / "contest" / "drive", out=tmp_path).scores["mAP"] > 0.76
