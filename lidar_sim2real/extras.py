@@ -13,6 +13,7 @@ def require(module: str, extra: str, purpose: str) -> ModuleType:
     except (ImportError, OSError) as error:
         if isinstance(error, ModuleNotFoundError):
             raise InputError(
-                f"{purpose} needs the '{extra}' extra. In the project's folder, run: pip install \".[{extra}]\""
+                f"{purpose} needs the '{extra}' extra. In the project's folder, run pip install \".[{extra}]\" "
+                f"or, if you use scripts/run, scripts/install {extra}"
             ) from error
         raise InputError(f"{purpose} needs {module}, which is installed but can't be loaded: {error}") from error

@@ -39,7 +39,9 @@ def session(logger: Logger, verb: str, config: Mapping[str, Any], out: Path) -> 
     out.mkdir(parents=True, exist_ok=True)
     chosen = {"name": out.absolute().name} | logger.model_dump(exclude={"service"}, exclude_none=True)
     try:
-        run = wandb.init(**chosen, job_type=verb, config=config, dir=out, settings=wandb.Settings(console="off"))
+        run = wandb.init(
+            **chosen, job_type=verb, config=config, dir=out, settings=wandb.Settings(console="off", quiet=True)
+        )
     except wandb.Error as error:
         raise InputError(f"Weights & Biases can't start: {error} To log locally, add logger.mode=offline.") from error
     with run:
@@ -65,9 +67,11 @@ def log_pictures(pictures: Sequence["Picture"]) -> None:
     if pictures and (run := open_run()):
         import wandb
 
-        media: dict[str, Any] = {"pictures": [wandb.Image(each.image, caption=each.title) for each in pictures]}
-        if scenes := [each.scene for each in pictures if each.scene and len(each.scene.points)]:
-            media["scenes"] = [wandb.Object3D(_point_cloud(scene)) for scene in scenes]
+        media: dict[str, Any] = {}
+        for index, picture in enumerate(pictures):
+            media[f"pictures/{index}"] = wandb.Image(picture.image, caption=picture.title)
+            if picture.scene and len(picture.scene.points):
+                media[f"scenes/{index}"] = wandb.Object3D(_point_cloud(picture.scene))
         run.log(media)
 
 
