@@ -1,6 +1,7 @@
 # The five sensors of LUMPI's Measurement4, from that data set's metadata (Busch et al. 2022). Their tilts are not known.
 mount: fixed
 ground_z_m: -2.15
+tilt_deg: 0.8
 lidars:
   - name: Pandar64
     position_m: [-9.55, 16.3, -0.64]

@@ -12,11 +12,12 @@ from scipy.spatial.transform import Rotation
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.apollo import types_of
 from lidar_sim2real.formats.clouds import cloud_bytes, read_cloud
+from lidar_sim2real.formats.raw import SIMULATED_SET_MANIFEST
 from lidar_sim2real.formats.text import read_json, read_rows
 from lidar_sim2real.geometry.boxes import Boxes, LabelledFrame
 
 FORMAT_VERSION = 1
-MANIFEST = "simulated_set.json"
+MANIFEST = SIMULATED_SET_MANIFEST
 Layout = Literal["plain", "openpcdet", "apollo"]
 LAYOUT_FOLDERS = {
     "plain": ("frames", "labels", "poses", "motion"),

@@ -35,17 +35,22 @@ class FrameCache:
             for stale in sorted(root.glob("scenes-" + "[0-9a-f]" * 16), key=os.path.getmtime)[:-_CONFIGS_KEPT]:
                 shutil.rmtree(stale)
 
-    def frames(self, index: int, make: Callable[[], list[LabelledFrame]]) -> list[LabelledFrame]:
-        """Points, box values and class names survive; ids and velocities don't."""
+    def arrays(self, index: int, make: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:
         path = self.folder / f"{index}.npz"
         with suppress(OSError, BadZipFile, EOFError), np.load(path) as stored:
-            arrays = list(stored.values())
-            return [LabelledFrame(arrays[at], Boxes.of(*arrays[at + 1 : at + 3])) for at in range(0, len(arrays), 3)]
-        frames, partial = make(), self.folder / f"partial-{uuid.uuid4().hex}.npz"
+            return list(stored.values())
+        arrays, partial = make(), self.folder / f"partial-{uuid.uuid4().hex}.npz"
         with suppress(OSError):
             try:
-                np.savez(partial, *(array for f in frames for array in (f.points, f.boxes.values, f.boxes.names)))
+                np.savez(partial, *arrays)
                 partial.replace(path)
             finally:
                 partial.unlink(missing_ok=True)
-        return frames
+        return arrays
+
+    def frames(self, index: int, make: Callable[[], list[LabelledFrame]]) -> list[LabelledFrame]:
+        """Points, box values and class names survive; ids and velocities don't."""
+        arrays = self.arrays(
+            index, lambda: [part for f in make() for part in (f.points, f.boxes.values, f.boxes.names)]
+        )
+        return [LabelledFrame(arrays[at], Boxes.of(*arrays[at + 1 : at + 3])) for at in range(0, len(arrays), 3)]

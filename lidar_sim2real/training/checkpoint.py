@@ -61,3 +61,11 @@ class Checkpoint:
         if task and checkpoint.task != task:
             raise InputError(f"{path} is a {checkpoint.task} checkpoint, and {task} needs its own.")
         return checkpoint
+
+
+def is_trained(path: Path, inputs: str) -> bool:
+    """Whether `path` already holds the result of training with these inputs."""
+    try:
+        return Checkpoint.load(path).inputs == inputs
+    except InputError:
+        return False

@@ -5,12 +5,18 @@ from pathlib import Path
 from pydantic import NonNegativeInt
 
 from lidar_sim2real.detection.config import DetectionExperiment
+from lidar_sim2real.errors import InputError
+from lidar_sim2real.flow.experiment import FlowExperiment
+from lidar_sim2real.formats.labelled_sets import find_labelled
+from lidar_sim2real.settings import find_preset
+from lidar_sim2real.shards import is_main_process
 from lidar_sim2real.simulation.config import Simulation
+from lidar_sim2real.training.experiment import Experiment
 from lidar_sim2real.verbs.outcome import Outcome
 
 
 def train(
-    experiment: DetectionExperiment | str | Path = "lumpi",
+    experiment: DetectionExperiment | FlowExperiment | str | Path = "lumpi",
     *,
     simulation: Simulation | None = None,
     seed: NonNegativeInt | None = None,
@@ -31,12 +37,32 @@ def train(
     Examples:
         lidar-sim2real train experiment=quick
         lidar-sim2real train experiment=lumpi simulation.twin=outputs/twin steps=8000
+        lidar-sim2real train experiment=flow
     """
-    from lidar_sim2real.detection.training import train_detector
+    settings = _load(experiment).replace(
+        **{k: v for k, v in {"simulation": simulation, "seed": seed}.items() if v is not None}
+    )
+    if isinstance(settings, FlowExperiment):
+        if reference:
+            raise InputError("reference= scores detectors. Score a flow network with submit challenge=kitti_flow.")
+        from lidar_sim2real.verbs.flow_training import train_flow
 
-    if isinstance(experiment, str | Path):
-        experiment = DetectionExperiment.load(experiment)
-    changes = {"simulation": simulation, "seed": seed}
-    experiment = experiment.replace(**{name: value for name, value in changes.items() if value is not None})
-    result = train_detector(experiment, Path(out))
-    return Outcome(result.written, result.scores, result.notes)
+        return train_flow(settings, Path(out))
+    from lidar_sim2real.verbs.detector_training import train_detector
+    from lidar_sim2real.verbs.validate import validate
+
+    if reference:
+        find_labelled(reference)  # a mistyped folder should not cost a training run
+    trained = train_detector(settings, Path(out))
+    if not reference or not is_main_process():
+        return trained
+    checked = validate(checkpoint=trained.written[0], labels=reference, kit=settings.kit, out=Path(out) / "validation")
+    return Outcome(trained.written + checked.written, checked.scores | trained.scores, trained.notes + checked.notes)
+
+
+def _load(experiment: DetectionExperiment | FlowExperiment | str | Path) -> DetectionExperiment | FlowExperiment:
+    if not isinstance(experiment, str | Path):
+        return experiment
+    values = Experiment.read_file(find_preset(Experiment.group, experiment))
+    is_flow = isinstance(values, dict) and values.get("task") == "flow"
+    return FlowExperiment.model_validate(values) if is_flow else DetectionExperiment.model_validate(values)

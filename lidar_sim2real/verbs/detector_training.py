@@ -1,9 +1,7 @@
-"""From an experiment to a detector's checkpoint."""
+"""Detection behind the `train` verb: from an experiment to a checkpoint."""
 
 import hashlib
-from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
 
@@ -15,14 +13,9 @@ from lidar_sim2real.detection.network import Network
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.guard.labelled import LabelledSet
 from lidar_sim2real.simulation.generator import Generator
-from lidar_sim2real.training.checkpoint import FILE_NAME, Checkpoint, find_checkpoint
+from lidar_sim2real.training.checkpoint import FILE_NAME, Checkpoint, find_checkpoint, is_trained
 from lidar_sim2real.training.runner import fit
-
-
-class Result(NamedTuple):
-    written: list[Path]
-    scores: dict[str, float | None]
-    notes: list[str]
+from lidar_sim2real.verbs.outcome import Outcome
 
 
 def _first_network(experiment: DetectionExperiment, parent: Checkpoint | None) -> Network:
@@ -39,7 +32,7 @@ def _first_network(experiment: DetectionExperiment, parent: Checkpoint | None) -
     return network
 
 
-def train_detector(experiment: DetectionExperiment, out: Path) -> Result:
+def train_detector(experiment: DetectionExperiment, out: Path) -> Outcome:
     provenance = (
         Generator(experiment.simulation).provenance().replace(seeds=[experiment.simulation.seed + experiment.seed])
     )
@@ -56,9 +49,8 @@ def train_detector(experiment: DetectionExperiment, out: Path) -> Result:
             inputs.update(file.boxes.values.tobytes() + file.boxes.names.tobytes())
     path, key, notes = out / FILE_NAME, inputs.hexdigest()[:16], labelled.notes if labelled is not None else []
     written = [path, out / "metrics.csv"]
-    with suppress(InputError):
-        if Checkpoint.load(path).inputs == key:
-            return Result(written, {}, [*notes, f"{path} was already trained with these settings."])
+    if is_trained(path, key):
+        return Outcome(written, {}, [*notes, f"{path} was already trained with these settings."])
     storage.check_replaceable(*written)
     network = _first_network(experiment, parent)
 
@@ -67,4 +59,4 @@ def train_detector(experiment: DetectionExperiment, out: Path) -> Result:
         Checkpoint("detection", spec, network.state_dict(), provenance, settings, key).save(path)
 
     last = fit(network, TrainingData(experiment, network.spec.classes, labelled), experiment, out, key, save)
-    return Result(written, {"loss": last["loss"], "seconds": last["seconds"]}, notes)
+    return Outcome(written, {"loss": last["loss"], "seconds": last["seconds"]}, notes)
