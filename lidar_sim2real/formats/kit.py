@@ -27,7 +27,7 @@ class Track(Settings):
 
     track_name: str = "UrbanTwin"
     point_cloud_range: tuple[float, float, float, float, float, float]
-    n_realism_frames: int = Field(50, ge=1, le=1000)
+    n_realism_frames: int = Field(default=50, ge=1, le=1000)
     detection_test_frame_ids: list[str]
     class_names: list[str]
     normalization: dict[str, tuple[float, float]]

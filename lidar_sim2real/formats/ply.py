@@ -23,7 +23,7 @@ class _Element:
         kinds = [_TYPES.get(kind, kind) for _, kind in self.properties]
         if unknown := sorted({*kinds} - {*_TYPES.values()}):
             raise ValueError(f"a '{unknown[0]}' property in or before the vertices is not supported")
-        return [np.dtype(kind).newbyteorder(order) for kind in kinds]
+        return [np.dtype(order + np.dtype(kind).str[1:]) for kind in kinds]
 
 
 def parse_ply(content: bytes) -> Fields:

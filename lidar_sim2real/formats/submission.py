@@ -83,7 +83,7 @@ def read_submission(source: str | Path | bytes, track: Track) -> Submission:
             raise InputError(f"{name} unpacks to {unpacked:,} bytes, over the limit of {MAX_UNPACKED_BYTES:,}.")
         names = [PurePosixPath(info.filename) for info in members]
         files: _Files = {
-            str(path): partial(read_member, archive, info, path)
+            str(path): partial(read_member, archive, info, str(path))
             for path, info in zip(names, members, strict=True)
             if not is_junk(path)
         }

@@ -17,7 +17,9 @@ class RealFrame(Settings):
     dataset: Dataset = "lumpi"
     use: Use = "calibration"
     sha256: str  # of the float32 coordinates
-    sketch: str = Field("", pattern=r"^([0-9a-f]{8})*$")  # lets a kit that arrives later recognise its test frames
+    sketch: str = Field(
+        default="", pattern=r"^([0-9a-f]{8})*$"
+    )  # lets a kit that arrives later recognise its test frames
 
 
 class Provenance(Settings):
@@ -28,7 +30,7 @@ class Provenance(Settings):
 
     def including(self, *parents: "Provenance") -> Self:
         """This record, plus all that went into a twin, a labelled set or an earlier checkpoint."""
-        records = (self, *parents)
+        records: list[Provenance] = [self, *parents]
         return self.replace(
             seeds=list(dict.fromkeys(seed for record in records for seed in record.seeds)),
             real_frames=list(dict.fromkeys(frame for record in records for frame in record.real_frames)),

@@ -105,7 +105,7 @@ def _search(
         dz = max(low[2, block] - z, z - high[2, block], 0.0)
         bounds[block] = math.sqrt(dx * dx + dy * dy + dz * dz) + floors[block]
     kept = 0
-    first = np.argmin(bounds)
+    first = int(np.argmin(bounds))
     for turn in range(len(floors)):
         block = first + turn - (len(floors) if first + turn >= len(floors) else 0)
         if bounds[block] >= limit:

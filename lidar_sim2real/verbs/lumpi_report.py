@@ -66,7 +66,7 @@ def describe(
 
 def lost_points(result: Result, track: Track) -> dict[str, float]:
     """How the gap to a combined score of 1 divides among the distances and the classes."""
-    lost = {}
+    lost: dict[str, float] = {}
     if result.scores["score_realism"] is not None:
         terms = realism_terms(result.scores, track)
         lost |= {f"Realism: {name}": REALISM_WEIGHT * (1 - term) / len(terms) for name, term in terms.items()}

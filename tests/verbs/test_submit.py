@@ -22,6 +22,7 @@ from lidar_sim2real.verbs import lumpi_report, lumpi_submit
 from lidar_sim2real.verbs.outcome import Outcome
 from lidar_sim2real.verbs.submit import submit
 
+LOAD = lumpi_submit._load
 BOX = [5, 5, -1, 4, 2, 1.5, 0.3]
 CONFIG = {
     "track_name": "V2X-Real",
@@ -192,10 +193,20 @@ def test_without_a_checkpoint_it_trains_on_a_twin_that_is_refitted_only_when_its
     assert "10_000043" in json.loads((options["out"] / "provenance.json").read_text())["left_out"]["3_000001.bin"]
 
 
-def test_the_demo_makes_its_own_kit_and_says_so(tmp_path):
+def test_a_twin_that_was_fitted_again_since_training_is_refused(options, detector, monkeypatch, tmp_path):
+    refitted = Provenance(real_frames=[RealFrame(id="3_000001.bin", sha256="0")])
+    monkeypatch.setattr(lumpi_submit, "Generator", lambda _: SimpleNamespace(provenance=lambda: refitted))
+    for twin, cause in ((tmp_path, "has changed"), (tmp_path / "gone", "must still be there")):
+        detector.simulation = detector.simulation.replace(twin=twin)
+        with pytest.raises(InputError, match=cause):
+            submit(**options)
+
+
+def test_the_demo_runs_the_shipped_detector_on_its_own_kit_and_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr(lumpi_submit, "_load", LOAD)
     outcome = submit(out=tmp_path)
     assert "simulated data" in outcome.notes[0]
-    assert 0 < outcome.scores["score_combined"] < 1
+    assert outcome.scores["AP_3d_0.5_R40_Car"] > 0.2
     assert b"Not signed" in zipfile.ZipFile(tmp_path / "submission.zip").read("declaration.txt")
 
 
