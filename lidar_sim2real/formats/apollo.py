@@ -47,7 +47,7 @@ def types_of(names: np.ndarray) -> np.ndarray:
 
 
 def find_frames(source: str | Path) -> BySequence[Path]:
-    """Each folder of clouds is a sequence. Read them with `read_cloud(path, CLOUD_COLUMNS)`."""
+    """Each folder of clouds is a sequence."""
     clouds = [path for path in list_files(source) if path.suffix.lower() in SUFFIXES]
     if not clouds:
         raise InputError(f"{source} holds no point clouds ({', '.join(SUFFIXES)}).")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from lidar_sim2real import progress
-from lidar_sim2real.formats.apollo import CLOUD_COLUMNS, has_scored_type, types_of
+from lidar_sim2real.formats.apollo import has_scored_type, types_of
 from lidar_sim2real.formats.labelled_sets import Layout, find_labelled
 from lidar_sim2real.geometry.boxes import Boxes, LabelledFrame
 from lidar_sim2real.guard.guard import Guard
@@ -40,7 +40,7 @@ class LabelledSet:
     ) -> None:
         self.layout, files = find_labelled(folder)
         self._guard, self._use = Guard(kit, _NUMBERED_LIKE[self.layout]), use
-        self._columns = columns or (CLOUD_COLUMNS if self.layout in ("kitti", "apollo") else None)
+        self._columns = columns
         if count and count < len(files):
             files = [files[row * len(files) // count] for row in range(count)]
         clouds = progress.track([file.cloud for file in files], "Checking frames")

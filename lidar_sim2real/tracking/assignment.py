@@ -22,7 +22,7 @@ def _strip_keys(places: np.ndarray) -> np.ndarray:
 
 @kernel
 def _near_pairs(circles: np.ndarray, places: np.ndarray, order: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    pairs = []
+    pairs: list[tuple[int, int]] = []
     for circle in range(len(circles)):
         if len(pairs) > MAX_PAIRS:
             break

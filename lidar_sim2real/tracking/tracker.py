@@ -25,7 +25,7 @@ _IDENTITY = np.eye(4)
 
 class Tracking(Settings):
     # MOTA breaks even at 0.5, but real labels leave out hardly visible objects, which then count as false.
-    min_confidence: float = Field(0.7, ge=0, le=1)
+    min_confidence: float = Field(default=0.7, ge=0, le=1)
     max_lost_s: PositiveFloat = 3.0  # how long a track waits, unreported, for its next detection
     scores: Literal["auto", "calibrated"] = "auto"  # `auto` adapts to how the detector scores
     rate_hz: PositiveFloat = 10.0  # frames, or frame numbers, per second, where no times are given

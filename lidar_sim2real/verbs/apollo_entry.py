@@ -1,4 +1,4 @@
-"""The Apollo contest behind the `submit`, `detect` and `score` verbs."""
+"""The Apollo contest behind the `submit` and `score` verbs."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -19,6 +19,7 @@ from lidar_sim2real.metrics.clear_mot import count_errors
 from lidar_sim2real.report.mistakes import mistake_pictures
 from lidar_sim2real.report.page import Curve, Report, Table, write_report
 from lidar_sim2real.report.pictures import Picture, birds_eye
+from lidar_sim2real.report.tables import Cell
 from lidar_sim2real.tracking.sequences import track_sequences
 from lidar_sim2real.tracking.tracker import Tracker, Tracking
 from lidar_sim2real.verbs import apollo_files
@@ -26,11 +27,11 @@ from lidar_sim2real.verbs.outcome import Outcome
 from lidar_sim2real.verbs.track import FIXED_SENSOR_NOTE
 
 if TYPE_CHECKING:
+    from lidar_sim2real.detection.detector import Detector
     from lidar_sim2real.simulation.config import Simulation
 
 TITLE = "Apollo detection and tracking"
 PICTURED_FRAMES = 4
-Detect = Callable[[np.ndarray], Boxes]
 ReadPoints = Callable[[str, int], np.ndarray]
 
 
@@ -57,7 +58,10 @@ def submit_apollo(
 
     from lidar_sim2real.detection.detector import Detector
 
-    detector, read_points = Detector.load(checkpoint or "street", thorough=thorough), _reader(clouds, columns)
+    def read_points(name: str, number: int) -> np.ndarray:
+        return read_cloud(clouds[name][number], columns)
+
+    detector = Detector.load(checkpoint or "street", thorough=thorough)
     first_points = read_points(*_frame_keys(clouds)[0])
     Tracker().update(rules.as_results(detector(first_points)))  # compiles, before the clock starts
     started_s = time.perf_counter()
@@ -90,14 +94,6 @@ def submit_apollo(
     return Outcome([*entry, *summaries], scores, notes)
 
 
-def detect_apollo(detector: Detect, frames: str | Path, out: str | Path, columns: int | None = None) -> Outcome:
-    """Write `detection_result/` and its zip."""
-    storage.check_replaceable(*apollo_files.result_paths(Path(out), DETECTIONS))
-    clouds = apollo.find_frames(frames)
-    detections = _detect(detector, clouds, _reader(clouds, columns))
-    return Outcome(apollo_files.write_results(Path(out), DETECTIONS, detections))
-
-
 def score_apollo(*, submission: str | Path, reference: str | Path, out: str | Path = "outputs/score") -> Outcome:
     """Score a result folder or its zip, or a folder that holds both."""
     storage.check_replaceable(Path(out) / "scores.json", Path(out) / "report.html")
@@ -116,14 +112,12 @@ def _frame_keys(sequences: rules.Frames) -> list[tuple[str, int]]:
     return [(name, number) for name, numbers in sequences.items() for number in numbers]
 
 
-def _reader(clouds: BySequence[Path], columns: int | None) -> ReadPoints:
-    return lambda name, number: read_cloud(clouds[name][number], columns or apollo.CLOUD_COLUMNS)
-
-
-def _detect(detector: Detect, clouds: BySequence[Path], read_points: ReadPoints) -> BySequence[Boxes]:
+def _detect(detector: "Detector", clouds: BySequence[Path], read_points: ReadPoints) -> BySequence[Boxes]:
     detections: BySequence[Boxes] = {name: {} for name in clouds}
-    for name, number in progress.track(_frame_keys(clouds), "Detecting"):
-        detections[name][number] = rules.as_results(detector(read_points(name, number)))
+    keys = _frame_keys(clouds)
+    found = progress.track(detector.each(keys, lambda key: read_points(*key)), "Detecting", len(keys))
+    for (name, number), boxes in zip(keys, found, strict=True):
+        detections[name][number] = rules.as_results(boxes)
     return detections
 
 
@@ -158,7 +152,7 @@ def _with_errors(report: Report, scoring: rules.Scoring, read_points: ReadPoints
     if mota is not None:  # the headline is then the total
         lost = {cause: rules.DETECTION_POINTS * cost for cause, cost in lost.items()}
         lost["tracking"] = rules.TRACKING_POINTS * (1 - mota)
-    rows = [
+    rows: list[list[Cell]] = [
         [sequence, name, count.labels, count.misses, count.false_results, count.mismatches, count.mota]
         for sequence, frames in scoring.tracks.items()
         for name in contest.CLASSES

@@ -9,7 +9,7 @@ from lidar_sim2real.formats import apollo
 from lidar_sim2real.formats.apollo import BySequence, StampedPose
 from lidar_sim2real.formats.archive import zip_bytes
 from lidar_sim2real.geometry.boxes import Boxes
-from lidar_sim2real.report.tables import to_csv
+from lidar_sim2real.report.tables import Cell, to_csv
 from lidar_sim2real.storage import atomic_folder, write_atomic
 
 STATES, ANIMATION = "tracks.csv", "trails.gif"
@@ -39,7 +39,7 @@ def write_results(out: Path, kind: str, results: BySequence[Boxes]) -> list[Path
 
 def write_states(out: Path, tracks: BySequence[Boxes], poses: BySequence[StampedPose]) -> Path:
     """Every track's position and velocity, which the contest's format has no room for."""
-    rows = []
+    rows: list[list[Cell]] = []
     for sequence, frames in tracks.items():
         for number, boxes in frames.items():
             stamp = poses[sequence][number]

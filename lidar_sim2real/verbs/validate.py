@@ -67,11 +67,10 @@ def validate(
     frames = LabelledSet(labels, kit, "validation", columns, count)
     roadside = frames.layout in ("lumpi", "ut_lumpi")
     area = Ranking.average_precision if roadside else contest.all_point_ap
-    diagnoses = []
-    for index, file in enumerate(progress.track(frames.files, "Detecting")):
-        points = frames[index].points
-        match = _match(detector(points), file, roadside, range_m, min_iou)
-        diagnoses.append(breakdown.diagnose(match, points, min_iou))
+    diagnoses, found = [], detector.each(range(len(frames)), lambda index: frames[index].points)
+    for index, boxes in enumerate(progress.track(found, "Detecting", len(frames))):
+        match = _match(boxes, frames.files[index], roadside, range_m, min_iou)
+        diagnoses.append(breakdown.diagnose(match, frames[index].points, min_iou))
 
     matches = [diagnosis.match for diagnosis in diagnoses]
     areas = breakdown.class_areas(matches, area)
@@ -81,8 +80,8 @@ def validate(
     by_range, lost = breakdown.ap_by_range(matches, area), breakdown.lost_map(diagnoses, area)
     errors = {name: breakdown.error_counts(diagnoses, name, min_score) for name in areas}
     notes = [
-        f"{len(frames):,} frames in the {frames.layout} layout; {'40-point' if roadside else 'all-point'} AP at 3D IoU "
-        f"{min_iou:g}{', within the view of the camera' * (frames.layout == 'kitti')}.",
+        f"Frames: {len(frames):,}, in the {frames.layout} layout; {'40-point' if roadside else 'all-point'} AP "
+        f"at 3D IoU {min_iou:g}{', within the view of the camera' * (frames.layout == 'kitti')}.",
         "mAP by range: " + ", ".join(f"{band} {row['mAP']:.3f}" for band, row in by_range.items()) + ".",
         "mAP lost to " + ", ".join(f"{cause} {cost:.3f}" for cause, cost in lost.items() if cost >= 5e-4) + "."
         if max(lost.values()) >= 5e-4

@@ -42,11 +42,12 @@ def header(*titles: str) -> None:
 
 
 def best_seconds(job: Callable[[], object], repeats: int = 3) -> float:
+    """Processor time: the tracker has one thread, and other jobs then don't count."""
     seconds = []
     for _ in range(repeats):
-        started = time.perf_counter()
+        started = time.thread_time()
         job()
-        seconds.append(time.perf_counter() - started)
+        seconds.append(time.thread_time() - started)
     return min(seconds)
 
 

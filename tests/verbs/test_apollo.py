@@ -13,6 +13,8 @@ from lidar_sim2real import score, simulate, submit, track, validate
 from lidar_sim2real.challenges.apollo import as_results
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.geometry.boxes import Boxes
+from lidar_sim2real.simulation.config import Simulation
+from lidar_sim2real.simulation.generator import Generator
 
 
 @pytest.fixture
@@ -76,6 +78,20 @@ def test_a_missing_pose_or_result_is_named(drive):
     (drive / "boxes/7_1/15.txt").unlink()
     with pytest.raises(InputError, match=r"lack 7_1/15.txt"):
         score(challenge="apollo", submission=drive / "boxes", reference=drive / "label", out=drive / "out")
+
+
+def test_validate_scores_lumpis_classes_and_leaves_out_its_forbidden_frames(tmp_path):
+    frame = next(iter(Generator(Simulation(site="street", seed=5)).frames(1)))
+    cars = frame.boxes[frame.boxes.names == "Car"].values
+    (tmp_path / "Measurement4/lidar").mkdir(parents=True)
+    lines = ["time,id"]
+    for number in (100, 6498):
+        np.save(tmp_path / f"Measurement4/lidar/{number:06d}.npy", frame.points)
+        lines += [f"{number / 10},{n},0,0,0,0,1,1,1,{','.join(map(str, car))}," for n, car in enumerate(cars)]
+    (tmp_path / "Measurement4/Label.csv").write_text("\n".join(lines))
+    outcome = validate(checkpoint="street", labels=tmp_path / "Measurement4", out=tmp_path / "out")
+    assert list(outcome.scores) == ["mAP", "AP_Car"] and outcome.scores["mAP"] > 0.2
+    assert outcome.notes[0].startswith("Frames: 1, in the lumpi layout; 40-point") and "006498" in outcome.notes[-1]
 
 
 def test_a_second_class_is_not_a_second_vehicle():
