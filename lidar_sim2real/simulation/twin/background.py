@@ -103,7 +103,10 @@ def _road_user_sized(voxels: np.ndarray, presence: np.ndarray) -> np.ndarray:
         top, bottom = height[rows].max(), height[rows].min()
         if HEAD_HEIGHT_M < top < TRAFFIC_HEIGHT_M and bottom < 1.5 and len(rows) > 30:
             box, came_or_went = footprint(voxels[rows]), np.quantile(presence[rows], 0.9) < 1
-            still[rows] = 2 < box.length < 19.5 and box.width < 3.2 and (box.width > 1.5 or came_or_went)
+            # Signs on posts can have a van's outline, but not its body.
+            body_m = len(np.unique(voxels[rows[height[rows] < 1.6], :2], axis=0)) * VOXEL_M
+            sized = 2 < box.length < 19.5 and box.width < 3.2
+            still[rows] = sized and (came_or_went or (box.width > 1.5 and body_m > box.length))
     # What is low is judged apart from the poles and walls that it may stand beside.
     low = np.flatnonzero(~still & (height < HEAD_HEIGHT_M))
     shoulders = voxels[low][height[low] > HEAD_HEIGHT_M - 0.9]

@@ -8,6 +8,7 @@ from lidar_sim2real.jit import kernel
 from lidar_sim2real.simulation.config import Lidar
 
 FOUND_SCORE = 0.05
+HOUSING_M = 0.33
 SECTORS = 72
 RANGE_EDGES_M = np.array([0, 4, 7, 10, 14, 19, 25, 32, 40, 50, 65, 85])
 _STEPS = 8192  # of the tables over the sine of the elevation
@@ -105,12 +106,12 @@ def _with_measured_beams(lidar: Lidar, points: np.ndarray) -> Lidar:
 
 
 def would_blind(lidars: tuple[Lidar, ...], points: np.ndarray) -> np.ndarray:
-    """Points so close to a sensor's beams that a patch there would shade far more than the real thing does."""
+    """Points on a sensor's own housing and mount, which the others see and it doesn't."""
     close = np.zeros(len(points), bool)
     for lidar in lidars:
         x, y, z = transform_points(points, np.linalg.inv(pose_of(lidar))).T
         radius_m = np.hypot(x, y)
-        close |= (radius_m < 1.2) & (z > radius_m * np.tan(lidar.elevations()[-1]) - 0.3) & (z < 1.2)
+        close |= (radius_m < HOUSING_M) & (z > radius_m * np.tan(lidar.elevations()[-1]) - 0.3) & (z < 0.4)
     return close
 
 

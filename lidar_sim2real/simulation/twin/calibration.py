@@ -5,21 +5,25 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
+from scipy.sparse import coo_array
 
 from lidar_sim2real.simulation.config import Rig, Simulation
 from lidar_sim2real.simulation.mesh import Mesh
 from lidar_sim2real.simulation.scene import Scene, SimulatedFrame
 from lidar_sim2real.simulation.stage import Group, Stage
 from lidar_sim2real.simulation.twin.background import Background
-from lidar_sim2real.simulation.twin.beams import Tally
+from lidar_sim2real.simulation.twin.beams import HOUSING_M, SECTORS, Tally, pose_of
 from lidar_sim2real.simulation.twin.patches import Patches, ground_mesh
-from lidar_sim2real.simulation.twin.sightings import Sightings, rates
+from lidar_sim2real.simulation.twin.sightings import Sightings, rates_around
 from lidar_sim2real.simulation.twin.survey import CLEARANCE_M
 
 _SCENES, _FRAMES_PER_SCENE = 3, 6
 _REACH_FACTORS = (0.35, 0.5, 0.7, 1, 1.4, 2)
-_MAST_CLEARING_M = 1.6
+_PLACES, _SAMPLING = 40, 3
+_LEAST_DROP = 0.005
+_MAST_CLEARING_M = 2.4
 _PARTY_SIZE = 2  # about how many people a spot brings
+_PRIOR_RATE = 0.4  # a place with fewer road users in a frame mostly keeps its chance
 _PRIOR_POINTS = 1.5  # a sector with fewer in a frame mostly follows its neighbours
 
 
@@ -37,13 +41,17 @@ class Calibration:
     ) -> None:
         self._simulation, self._background, self._patches = simulation, background, patches
         self._rng = np.random.default_rng(simulation.seed)
-        self.rig = simulation.sensor.replace(tilt_deg=0, variation=0)
+        # Start from sensors that lose next to nothing, since `keep` can only take rays away.
+        lidars = [s.replace(drop_rate=_LEAST_DROP, min_range_m=HOUSING_M) for s in simulation.sensor.lidars]
+        self.rig = simulation.sensor.replace(lidars=lidars, tilt_deg=0, variation=0)
         self._tally = Tally(self.rig.lidars)
         self._real_by_ray, self._real_by_range = self._tally(frames)
-        self._real_on_patches, self._real_rates = patches.count(structure), rates(spots)
+        self._real_on_patches, self._real_rates = patches.count(structure), rates_around(spots, spots)
+        self._real_density = np.mean([np.bincount(self._places(p), minlength=_PLACES**2) for p in frames], axis=0)
         self._keep = np.ones_like(self._real_by_ray)
         self._spots = spots.copy()
-        self._spots["chance"][spots["group"] == Group.PERSON] /= _PARTY_SIZE
+        self._most_chance = np.where(spots["group"] == Group.PERSON, 1 / _PARTY_SIZE, 1)
+        self._spots["chance"] *= self._most_chance
 
     @property
     def stage(self) -> Stage:
@@ -61,8 +69,8 @@ class Calibration:
             sightings.add(levelled[raised & (frame.owners >= 0)])
             scenery.append(frame.points[raised & (frame.owners < 0), :3])
         self._patches = self._patches.corrected(self._real_on_patches, self._patches.count(scenery))
-        ratio = np.clip((self._real_rates + 1) / (rates(sightings.spots()) + 1), 0.7, 1.4)
-        self._spots["chance"] = np.minimum(self._spots["chance"] * ratio[self._spots["group"]], 1)
+        ratio = (self._real_rates + _PRIOR_RATE) / (rates_around(self._spots, sightings.spots()) + _PRIOR_RATE)
+        self._spots["chance"] = np.minimum(self._spots["chance"] * np.clip(ratio, 0.6, 1.5), self._most_chance)
 
     def correct_reach(self) -> None:
         """The range at which each sensor loses dark surfaces: the one whose fall-off with range fits best."""
@@ -76,7 +84,8 @@ class Calibration:
                 self._tally([scene.scan(moment).points for moment in moments])[1] + 1,
                 self._real_by_range + 1,
             )
-            scale = real.sum(axis=1, keepdims=True) / simulated.sum(axis=1, keepdims=True)
+            # Dropping rays can thin a sensor out afterwards, but nothing can add to it.
+            scale = np.minimum(real.sum(axis=1, keepdims=True) / simulated.sum(axis=1, keepdims=True), 1)
             misfits.append(np.abs(simulated * scale - real).sum(axis=1))
         factors = np.take(_REACH_FACTORS, np.argmin(misfits, axis=0))
         pairs = zip(self.rig.lidars, factors.tolist(), strict=True)
@@ -92,10 +101,55 @@ class Calibration:
             ]
             for real_count, simulated_count in (blurred, (real, simulated)):
                 ratio = (real_count + _PRIOR_POINTS * ratio) / (simulated_count + _PRIOR_POINTS)
-        self._keep = np.clip(self._keep * ratio, 0, 1)
+        # Capping at 1 keeps chance's deficits and loses its surpluses, so each sensor's total is made up again.
+        keep, rays = self._keep * ratio, simulated / np.maximum(self._keep, 0.05)
+        for _ in range(4):
+            keep *= (real.sum(axis=(1, 2), keepdims=True) + 1) / (
+                (rays * keep.clip(0, 1)).sum(axis=(1, 2), keepdims=True) + 1
+            )
+        self._set_keep(keep)
+
+    def correct_density(self) -> None:
+        """Even out what is left from place to place, by thinning the rays that end where there is too much.
+
+        Where the simulation falls short with every ray kept, the rest is thinned to match, by a tenth at most.
+        """
+        counts = coo_array((self._real_density.size, self._keep.size)).tocsr()
+        to_sensors = np.array([np.linalg.inv(pose_of(lidar))[:2] for lidar in self.rig.lidars], np.float32)
+        for frame in self._simulate(2 * _SCENES):
+            points, sensors, rings = (column[::_SAMPLING] for column in (frame.points, frame.sensors, frame.rings))
+            x, y = np.einsum("nij,nj->in", to_sensors[sensors, :, :3], points[:, :3]) + to_sensors[sensors, :, 3].T
+            sectors = ((np.arctan2(y, x) / (2 * np.pi) + 0.5) * SECTORS).astype(int) % SECTORS
+            rays = np.ravel_multi_index((sensors, rings, sectors), self._keep.shape)
+            weights = np.full(len(rays), _SAMPLING / (2 * _SCENES * _FRAMES_PER_SCENE))
+            counts += coo_array((weights, (self._places(points), rays)), counts.shape)
+
+        def blurred(density: np.ndarray) -> np.ndarray:
+            """At two scales, so that a gap that can't be filled is made up close by."""
+            grid = density.reshape(_PLACES, _PLACES)
+            return np.array([ndimage.gaussian_filter(grid, cells, mode="constant").ravel() + 1 for cells in (0.8, 3)])
+
+        real, keep, points_per_ray = blurred(self._real_density), self._keep.ravel(), counts.sum(axis=0)
+        reached = (blurred(counts.sum(axis=1)) / real)[1]
+        share = np.clip(np.quantile(reached, 0.1, weights=real[1], method="inverted_cdf"), 0.9, 1)
+        factors = np.ones(len(keep))
+        for _ in range(30):
+            wanted = (share * real / blurred(counts @ factors)).T @ (0.25, 0.75)
+            factors *= (wanted @ counts + 1) / (points_per_ray + 1)
+            factors = np.clip(factors, 0.6, np.minimum(1 / np.maximum(keep, 1e-3), 1.5))
+        self._set_keep(self._keep * factors.reshape(self._keep.shape))
+
+    def _places(self, points: np.ndarray) -> np.ndarray:
+        """Each point's cell in a coarse grid over the site."""
+        low, high = np.reshape(self._background.bounds_m, (2, 3))[:, :2]
+        cells = ((points[:, :2] - low) * (_PLACES / (high - low + 1e-3))).astype(int).clip(0, _PLACES - 1)
+        return cells[:, 0] * _PLACES + cells[:, 1]
+
+    def _set_keep(self, keep: np.ndarray) -> None:
+        self._keep = keep.clip(0, 1)
         pairs = zip(self.rig.lidars, self._keep.round(3).tolist(), strict=True)
         self.rig = self.rig.replace(
-            lidars=[lidar.replace(keep=keep[: len(lidar.elevations())]) for lidar, keep in pairs]
+            lidars=[lidar.replace(keep=rows[: len(lidar.elevations())]) for lidar, rows in pairs]
         )
 
     def returning_shares(self) -> np.ndarray:
@@ -106,8 +160,8 @@ class Calibration:
     def _scene(self) -> Scene:
         return Scene(self._rng, self._simulation, self.stage, self.rig)
 
-    def _simulate(self) -> Iterator[SimulatedFrame]:
-        for _ in range(_SCENES):
+    def _simulate(self, scenes: int = _SCENES) -> Iterator[SimulatedFrame]:
+        for _ in range(scenes):
             scene = self._scene()
             yield from (scene.scan(scene.snapshot()) for _ in range(_FRAMES_PER_SCENE))
 

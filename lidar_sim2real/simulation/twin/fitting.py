@@ -18,7 +18,7 @@ from lidar_sim2real.simulation.twin.sightings import Sightings
 from lidar_sim2real.simulation.twin.survey import Bounds, Survey, crop, survey
 
 _POINTS_TO_LOCATE = 300_000
-_TILT_DEG, _VARIATION = 0.03, 0.4  # a mast sways and the weather changes, but this is one known rig
+_TILT_DEG, _VARIATION = 0.03, 0.3  # a mast sways and the weather changes, but this is one known rig
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,15 +43,16 @@ def fit_site(
     sightings = Sightings(sensors_xy(rig))
     for points in sample.frames if sample.stride == 1 else (crop(p, sample.bounds_m) for p in read_frames()):
         sightings.add(background.levelled(points[background.layers(points) >= Layer.STILL]))
-    structure = [points[background.layers(points, fringe=False) == Layer.STRUCTURE] for points in sample.frames]
-    structure = [points[~would_blind(rig.lidars, points)] for points in structure]
-    patches = fit_patches(np.concatenate(structure), background.ground)
+    structure = [points[background.layers(points) == Layer.STRUCTURE] for points in sample.frames]
+    pooled = np.concatenate(structure)
+    firm = background.layers(pooled, fringe=False) == Layer.STRUCTURE
+    patches = fit_patches(pooled[firm & ~would_blind(rig.lidars, pooled)], background.ground)
 
     simulation = Simulation(sensor=rig, seed=seed)
     simulation = simulation.replace(site=simulation.site.replace(bounds_m=sample.bounds_m))
     fit = Calibration(simulation, background, sample.frames, structure, patches, sightings.spots())
     overall_drop = partial(fit.correct_drop, by_sector=False)
-    steps = [fit.correct_reach, overall_drop, fit.correct_scene, fit.correct_scene, fit.correct_drop, fit.correct_drop]
+    steps = [fit.correct_reach, overall_drop, *[fit.correct_scene] * 3, fit.correct_drop, fit.correct_density]
     for step in progress.track(steps, "Calibrating"):
         step()
 

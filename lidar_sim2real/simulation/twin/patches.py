@@ -14,6 +14,7 @@ from lidar_sim2real.simulation.shapes.primitives import sheet
 MOST_PATCHES = 60_000
 _CELL_M, _OVERHEAD_M = 0.2, 3.0  # cells are twice as large overhead, where nothing is mistaken for a road user
 _OBSTACLE_M = 0.4
+_LEAVES_OPENNESS = 0.4  # to start from: a solid front would hide the rest of a tree from the calibration
 _CORNERS = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
 
 
@@ -24,7 +25,7 @@ class Patches:
     centres: np.ndarray  # (N, 3)
     axes: np.ndarray  # (N, 3, 3): half its width, half its height, and half the cross piece's width (or zero)
     materials: np.ndarray
-    openness: np.ndarray  # (N,) scales a cross's width: the share of rays that a pole or a tuft of leaves stops
+    openness: np.ndarray  # (N,) scales the width. Only a cross may shrink: a wall must not come apart
 
     def count(self, frames: list[np.ndarray]) -> np.ndarray:
         """Points per frame that lie nearest to each patch."""
@@ -35,11 +36,11 @@ class Patches:
         """Narrower where the simulation has too many points, and wider where it has too few."""
         near = _neighbours(self.centres, 2.5 * _CELL_M)
         ratio = (near @ real + 2 * real + 0.3) / (near @ simulated + 2 * simulated + 0.3)
-        return replace(self, openness=np.clip(self.openness * ratio, 0.02, 2))
+        return replace(self, openness=np.clip(self.openness * ratio, 0.02, 3))
 
     def mesh(self) -> Mesh:
         crossed = self.axes[:, 2].any(axis=1)
-        scale = np.where(crossed, self.openness, 1)[:, None]
+        scale = np.where(crossed, self.openness, np.maximum(self.openness, 1))[:, None]
         rows = np.concatenate([np.arange(len(crossed)), np.flatnonzero(crossed)])
         across = np.concatenate([self.axes[:, 0] * scale, (self.axes[:, 2] * scale)[crossed]])
         corners = self.centres[rows, None] + _CORNERS @ np.stack([across, self.axes[rows, 1]], axis=1)
@@ -96,7 +97,7 @@ def fit_patches(points: np.ndarray, ground: HeightField) -> Patches:
     halves[:, 2] *= ~flat
     leafy = spread[:, 0] > 0.1**2
     materials = np.where(leafy, Material.HEDGE, Material.WALL).astype(np.uint8)
-    return Patches(centres, axes * halves[..., None], materials, np.ones(len(centres)))
+    return Patches(centres, axes * halves[..., None], materials, np.where(leafy, _LEAVES_OPENNESS, 1))
 
 
 def _outer(rows: np.ndarray) -> np.ndarray:

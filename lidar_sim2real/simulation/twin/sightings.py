@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from lidar_sim2real.simulation.stage import SPOT, Group
 from lidar_sim2real.simulation.twin.clusters import Footprint, clusters, footprint
 
+_NEARBY_M, _BY_THE_MAST_M = 4.0, 2.5
 _CAR_M = np.array([4.3, 1.8])
 _CELL_M, _HEADING_BINS, _VAN_HEIGHT_M = 1.0, 6, 2.7
 # Per group: scatter in metres, spread of the heading, and a usual speed, which unordered frames can't reveal.
@@ -64,7 +65,7 @@ class Sightings:
             others = vehicles[around.query_ball_point(places[row], 12)]
             beside = (_unit(headings[others] + np.pi / 2).T * (places[row] - places[others])).sum(axis=1)
             lane = others[np.abs(beside) < 1.4]
-            if shapes[row] == Shape.PIECE and len(lane):
+            if shapes[row] == Shape.PIECE and sums[lane, 0].sum() > 1:
                 groups[row], headings[row] = Group.VEHICLE, np.arctan2(sums[lane, 4].sum(), sums[lane, 3].sum()) / 2
                 places[row] = self._middle(Footprint(*places[row], 1.5, 1.5, headings[row]))
             lane = lane[np.abs(np.cos(headings[lane] - headings[row])) > 0.85]
@@ -78,18 +79,25 @@ class Sightings:
             for name, value in zip(("scatter_m", "heading_spread", "speed_m_s"), manner, strict=True):
                 spots[name][groups == group] = value
         spots["speed_m_s"] *= spots["chance"] < 0.5  # what is there most of the time is parked or waiting
-        riders = spots[groups == Group.RIDER]
+        # Whoever stands by a sensor tends it. A party dealt there would blind it.
+        spots = spots[(groups < Group.RIDER) | (self._sensors.query(places)[0] > _BY_THE_MAST_M)]
+        riders = spots[spots["group"] == Group.RIDER]
         riders["heading"] += np.pi  # a rider's shape doesn't tell front from back
         spots = np.concatenate([spots, riders])
         spots["chance"][spots["group"] == Group.RIDER] /= 2
         return spots
 
 
-def rates(spots: np.ndarray) -> np.ndarray:
-    """How many spots of each `Group` are taken in a frame. The two groups of vehicles are counted together."""
-    taken = np.bincount(spots["group"], spots["chance"], len(Group)).astype(float)
-    taken[:2] = taken[Group.VEHICLE] + taken[Group.LIGHT_VEHICLE]
-    return taken
+def rates_around(spots: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """For each spot, how many of the `seen` spots of its sort are taken nearby in a frame."""
+
+    def places(rows: np.ndarray) -> np.ndarray:
+        sort = np.maximum(rows["group"], Group.LIGHT_VEHICLE)
+        return np.stack([rows["x"], rows["y"], sort * 2 * _NEARBY_M], axis=1)
+
+    return np.array(
+        [seen["chance"][rows].sum() for rows in KDTree(places(seen)).query_ball_point(places(spots), _NEARBY_M)]
+    )
 
 
 def _unit(angle: float | np.ndarray) -> np.ndarray:
@@ -108,14 +116,17 @@ def _recognise(points: np.ndarray) -> Iterator[tuple[Shape, Footprint, float]]:
         return
     parts = [points[rows] for rows in clusters(points, 0.25)]
     people = [part for part in parts if 1.4 < part[:, 2].max() < 2.2 and np.ptp(part[:, :2], axis=0).max() < 1.2]
-    along = (points[:, :2] - box[:2]) @ _unit(box.heading)
+    along, across = ((points[:, :2] - box[:2]) @ _unit(box.heading + turn) for turn in (0, np.pi / 2))
 
     def end_heights(depth_m: float) -> list[float]:
         return [points[side * along > box.length / 2 - depth_m, 2].max() for side in (-1, 1)]
 
-    if sum(map(len, people)) > 0.6 * len(points):
+    # Below its windows, a vehicle shows only its outline. A crowd or a group of riders is filled in.
+    inset = np.minimum(box.length / 2 - np.abs(along), box.width / 2 - np.abs(across))[points[:, 2] < 0.75]
+    filled = box.length > 2.7 and (inset > 0.4).sum() > 0.5 * len(inset)
+    if sum(map(len, people)) > (0.25 if filled else 0.6) * len(points):
         yield from ((Shape.PERSON, footprint(part), 0) for part in people)
-    elif box.length > 2.7:
+    elif box.length > (2.7 if box.width > 1.2 else 3.4):
         back, front = end_heights(0.8)
         yield Shape.VEHICLE, box, float(np.clip(back - front, -0.4, 0.4)) * (top < 2.2)  # a bonnet is the lower end
     elif 1.45 < top < 2.3 and box.width < 1 and max(end_heights(0.2)) < top - 0.4:

@@ -83,4 +83,6 @@ def fit_ground(sample: Survey) -> HeightField:
         heights = ground.heights + fill_gaps(
             (total / np.maximum(count, 1) * weight).reshape(shape), weight.reshape(shape)
         )
+    # Sensors disagree by centimetres, which grazing rays would turn into ragged rings. A median keeps the kerbs.
+    heights = ndimage.gaussian_filter(ndimage.median_filter(heights, 5, mode="nearest"), 0.6, mode="nearest")
     return HeightField((float(low[0]), float(low[1])), cell_m, heights)
