@@ -7,6 +7,6 @@ kinds:
   van: {classes: {Car: 1}, size_m: [5.25, 1.96, 2.20]}
   truck: {classes: {Truck: 1}, size_m: [8.50, 2.52, 3.20]}
   bus: {classes: {Truck: 1}}
-  person: {classes: {Pedestrian: 1}, size_m: [0.84, 0.64, 1.76], follow: [0.55, 0.8, 1]}
+  person: {classes: {Pedestrian: 1}, size_m: [0.84, 0.63, 1.76], follow: [0.65, 1, 1]}
   bicycle: {classes: {Cyclist: 1}, size_m: [1.76, 0.63, 1.74], follow: [0.8, 0.8, 0.8]}
   motorcycle: {classes: {Cyclist: 1}, size_m: [1.90, 0.72, 1.70]}

@@ -19,7 +19,6 @@ Item = TypeVar("Item")
 BySequence = dict[str, dict[int, Item]]  # sequence name, then frame number in rising order
 
 DETECTIONS, TRACKS = "detection_result", "tracking_result"
-CLOUD_COLUMNS = 4
 MAX_BOXES_PER_FRAME = 20_000
 MAX_COORDINATE_M = 1e7
 TYPE_NAMES = ("Car", "Truck", "Pedestrian", "Cyclist", "Cone", "Other")  # of types 1 to 6

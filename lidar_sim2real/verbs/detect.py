@@ -51,7 +51,7 @@ def detect(
     """
     out = Path(out)
     if challenge == "apollo":
-        sequences, columns = apollo.find_frames(frames), columns or apollo.CLOUD_COLUMNS
+        sequences = apollo.find_frames(frames)
         paths, written = apollo.each_frame(sequences), list(apollo_files.result_paths(out, apollo.DETECTIONS))
     else:
         paths, written = find_clouds(frames), [out / _PREDICTIONS]

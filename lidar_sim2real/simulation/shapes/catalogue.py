@@ -8,13 +8,13 @@ import numpy as np
 from numpy.random import Generator
 
 from lidar_sim2real.simulation.mesh import Asset, Mesh
-from lidar_sim2real.simulation.shapes import buildings, people, plants, props, riders, vehicles
+from lidar_sim2real.simulation.shapes import buildings, plants, props, riders, vehicles
 
 ROAD_USERS: dict[str, Callable[[Generator], Asset]] = {
     make.__name__: make
     for make in (
         vehicles.car, vehicles.small_van, vehicles.van, vehicles.truck, vehicles.bus,
-        people.person, riders.bicycle, riders.motorcycle,
+        riders.person, riders.bicycle, riders.motorcycle,
     )
 }  # fmt: skip
 SCENERY: dict[str, Callable[[Generator], Mesh]] = {

@@ -1,5 +1,7 @@
 """Articulated people, on foot or posed on a saddle."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.random import Generator
 
@@ -32,7 +34,7 @@ def neck_of(hip: np.ndarray, lean: float) -> np.ndarray:
 
 def figure(rng: Generator, hip: np.ndarray, lean: float, feet: np.ndarray, hands: np.ndarray) -> list[Mesh]:
     """A dressed body between a hip, two ankles and two hands, each pair given right side first."""
-    girth, neck = rng.uniform(0.85, 1.45), neck_of(hip, lean)
+    girth, neck = rng.uniform(0.8, 1.4), neck_of(hip, lean)
     top, trousers = pick(rng, [M.CLOTH, M.CLOTH, M.DARK_CLOTH]), pick(rng, [M.CLOTH, M.DARK_CLOTH])
     spine = hip + np.outer([-0.2, 0.1, 0.4, 0.72, 0.93, 1.03], neck - hip)
     radii = np.array([(0.11, 0.17), (0.125, 0.18), (0.12, 0.165), (0.13, 0.185), (0.095, 0.19), (0.05, 0.06)])
@@ -61,22 +63,27 @@ def pram(rng: Generator) -> Mesh:
     return Mesh.join([cot, *handle, *wheels([0.65, 1.25], 0.55, 0.12, 0.04)])
 
 
-def person(rng: Generator) -> Asset:
+def on_foot(rng: Generator, beside: Sequence[Mesh] = ()) -> Asset:
+    """`beside` is what they push or lead, which their label leaves out."""
     walking = rng.random() < 0.72
-    stride = np.sin(rng.uniform(0, 2 * np.pi)) * rng.uniform(0.3, 0.46) if walking else rng.normal(0, 0.05)
+    stride = np.sin(rng.uniform(0, 2 * np.pi)) * rng.uniform(0.28, 0.55) if walking else rng.normal(0, 0.05)
     leg = (THIGH_M + SHIN_M) * 0.995
     hip = np.array([0, 0, leg * np.cos(stride * 0.85) + 0.07])
     lean = abs(rng.normal(0.03, 0.08))
     sides = np.array([-1, 1])
     feet = np.stack([sides * leg * np.sin(stride), sides * rng.uniform(0.08, 0.15), np.full(2, 0.07)], axis=1)
-    feet[feet[:, 0].argmin(), 2] += walking * rng.uniform(0, 0.14)
+    feet[feet[:, 0].argmin(), 2] += walking * rng.uniform(0, 0.2)
     burden = pick_weighted(rng, {"none": 70, "bag": 17, "pram": 4, "suitcase": 3, "umbrella": 2, "coat": 14})
-    hands = np.zeros((2, 3))
+    hands, swing = np.zeros((2, 3)), rng.uniform(0.3, 1.4)
     for hand, side in zip(hands, sides, strict=True):
         raised = burden == "pram" or rng.random() < 0.2
-        reach = rng.uniform((0.2, 0, -0.42), (0.4, 0, -0.1)) if raised else 0.6 * _hanging(-side * stride * 0.9 + 0.08)
-        hand[:] = neck_of(hip, lean) + reach + (0, side * (0.14 if raised else rng.uniform(0.22, 0.3)), -0.06)
-    hull, extras = figure(rng, hip, lean, feet, hands), []
+        reach = (
+            rng.uniform((0.2, 0, -0.42), (0.5, 0, 0.05))
+            if raised
+            else 0.6 * _hanging(rng.normal(0.08 - side * stride * swing, 0.1))
+        )
+        hand[:] = neck_of(hip, lean) + reach + (0, side * (0.14 if raised else rng.uniform(0.19, 0.3)), -0.06)
+    hull, extras = figure(rng, hip, lean, feet, hands), list(beside)
     if burden == "coat":
         hull.append(column([(0, 0, rng.uniform(0.3, 0.65)), hip + 0.03], [(0.2, 0.23), (0.15, 0.2)], M.CLOTH))
     elif burden == "bag":

@@ -5,7 +5,7 @@ from numpy.random import Generator
 
 from lidar_sim2real.simulation.materials import Material as M
 from lidar_sim2real.simulation.mesh import Asset, Mesh
-from lidar_sim2real.simulation.shapes.people import figure
+from lidar_sim2real.simulation.shapes.people import figure, on_foot
 from lidar_sim2real.simulation.shapes.primitives import block, circle, ellipsoid, pick_weighted, sheet, tube
 
 
@@ -47,6 +47,11 @@ def _pedal_cycle(rng: Generator, cargo: bool) -> tuple[list[Mesh], np.ndarray, n
 
 def parked_bicycle(rng: Generator) -> Mesh:
     return Mesh.join(_pedal_cycle(rng, cargo=False)[0]).placed(roll=rng.normal(0, 0.1))
+
+
+def person(rng: Generator) -> Asset:
+    """On foot, now and then wheeling a bicycle."""
+    return on_foot(rng, [parked_bicycle(rng).placed((0.1, -0.5, 0))] if rng.random() < 0.025 else [])
 
 
 def _kick_scooter(rng: Generator) -> list[Mesh]:
