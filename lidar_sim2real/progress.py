@@ -68,23 +68,25 @@ class Task:
 class _Lines(Task):
     def __init__(self, description: str, total: int | None, completed: int) -> None:
         super().__init__(description, total, completed)
-        self.completed_at_start = completed
         self.started = time.monotonic()
         self.next_line_s = FIRST_LINE_AFTER_S
+        self.first_step: tuple[int, float] | None = None  # it includes start-up, so the pace is taken from its end
 
     def advance(self, steps: int = 1, note: str = "") -> None:
         super().advance(steps)
         elapsed_s = time.monotonic() - self.started
-        done = self.completed - self.completed_at_start
+        self.first_step = first_count, first_s = self.first_step or (self.completed, elapsed_s)
         last = self.completed == self.total and elapsed_s >= FIRST_LINE_AFTER_S
-        if not done or (elapsed_s < self.next_line_s and not last):
+        if elapsed_s < self.next_line_s and not last:
             return
         self.next_line_s = elapsed_s + min(elapsed_s, MOST_SECONDS_BETWEEN_LINES)
-        state = str(self.completed)
-        if self.total:
-            left = timedelta(seconds=round(elapsed_s / done * max(self.total - self.completed, 0)))
-            state += f"/{self.total}, " + (f"done in {timedelta(seconds=round(elapsed_s))}" if last else f"{left} left")
-        console().print(f"{self.description}: {state}" + (f", {note}" if note else ""))
+        parts = [f"{self.description}: {self.completed}" + (f"/{self.total}" if self.total else "")]
+        if last:
+            parts.append(f"done in {timedelta(seconds=round(elapsed_s))}")
+        elif self.total and self.completed > first_count:
+            left_s = (elapsed_s - first_s) / (self.completed - first_count) * max(self.total - self.completed, 0)
+            parts.append(f"{timedelta(seconds=round(left_s))} left")
+        console().print(", ".join(filter(None, [*parts, note])))
 
 
 class _Bar(Task):

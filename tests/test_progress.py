@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 from lidar_sim2real import progress
@@ -16,12 +18,16 @@ def test_silent_unless_asked(capsys):
     assert capsys.readouterr() == ("", "")
 
 
-def test_plain_lines_with_time_left_when_piped(capsys):
+def test_plain_lines_with_time_left_when_piped(capsys, monkeypatch):
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=iter([0, 60, 100, 101, 102]).__next__))
     progress.show()
-    with progress.task("Training [red]", 10, completed=8) as task:
-        task.advance(note="loss 0.5")
+    with progress.task("Training [red]", 10, completed=3) as task:
         task.advance()
+        task.advance(2, note="loss 0.5")
+        task.advance()
+        task.advance(3)
     assert capsys.readouterr().err.splitlines() == [
-        "Training [red]: 9/10, 0:00:00 left, loss 0.5",
-        "Training [red]: 10/10, done in 0:00:00",
+        "Training [red]: 4/10",
+        "Training [red]: 6/10, 0:01:20 left, loss 0.5",
+        "Training [red]: 10/10, done in 0:01:42",
     ]

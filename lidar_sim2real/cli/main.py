@@ -77,7 +77,7 @@ def _execute(command: argparse.Namespace) -> int:
 
     from lidar_sim2real.cli import grammar, options, run, sweep, terminal
 
-    is_main = run.is_main_process(command.verb)
+    is_main = run.reports_results(command.verb)
     try:
         stored = grammar.read_config(command.config) if command.config else {}
         sweeping = command.multirun or sweep.is_sweep(stored | grammar.parse_words(command.words, sweeping=False))

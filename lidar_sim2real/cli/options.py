@@ -41,6 +41,8 @@ def resolve(function: Callable[..., Any], options: Mapping[str, Any]) -> dict[st
     if INLINED in types and (INLINED in defaults or (INLINED,) in changes):
         changes = _route_into_experiment(changes, types, defaults)
     given = _by_first_part(changes)
+    if "seed" not in types:
+        given.pop("seed", None)  # such a verb draws nothing at random, and scripts may give every verb a seed
     for name in given.keys() - types.keys():
         presets = {key: _expand(value, types[key], (key,)) for key, value in defaults.items()}
         raise UnknownNameError("option", name, types, _dotted_keys(presets))

@@ -1,6 +1,5 @@
 """One run of a verb."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -14,13 +13,13 @@ from lidar_sim2real.cli.manual import PROGRAM
 from lidar_sim2real.cli.options import load_verb, resolve
 from lidar_sim2real.report import tracker
 from lidar_sim2real.report.tables import to_csv
+from lidar_sim2real.shards import is_main_process
 from lidar_sim2real.verbs.outcome import Outcome
 
 
-def is_main_process(verb: str) -> bool:
-    """False on the further ranks of distributed training, which start the same command again."""
-    ranks = (os.environ.get(name, "0") for name in ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID"))
-    return verb not in ("train", "submit") or set(ranks) == {"0"}
+def reports_results(verb: str) -> bool:
+    """Of the processes that train together, only the first does."""
+    return verb not in ("train", "submit") or is_main_process()
 
 
 def to_yaml(arguments: Mapping[str, Any]) -> str:
@@ -32,7 +31,7 @@ def run(verb: str, options: Mapping[str, Any], config_file: Path | None = None) 
     function = load_verb(verb)
     arguments = resolve(function, options)
     keywords = {name: value for name, value in arguments.items() if name != "logger"}
-    if not is_main_process(verb):
+    if not reports_results(verb):
         return function(**keywords)
 
     out = Path(arguments["out"])

@@ -5,8 +5,9 @@ from typing import ClassVar, Literal
 import pytest
 import yaml
 
-from lidar_sim2real.cli.grammar import parse_words
-from lidar_sim2real.cli.options import resolve
+from lidar_sim2real.cli.grammar import parse_words, read_config
+from lidar_sim2real.cli.manual import shipped_names
+from lidar_sim2real.cli.options import load_verb, resolve
 from lidar_sim2real.cli.run import to_yaml
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.settings import Preset
@@ -58,6 +59,10 @@ def test_deep_overrides_change_the_named_preset_whatever_the_order():
     assert got["sensor"].lidars[0] == Rig.load("kitti").lidars[0].replace(noise_m=0)
 
 
+def test_a_verb_without_randomness_takes_a_seed_too():
+    assert arguments(make, "seed=3 out=run-${seed}") == arguments(make, "out=run-3")
+
+
 def test_a_mapping_is_merged():
     assert arguments(make, "site={hills:0}")["site"] == Site.load("lumpi").replace(hills=0)
 
@@ -105,3 +110,12 @@ def test_mistakes_in_an_experiment_are_named(experiment):
 def test_a_stored_config_cannot_name_code():
     with pytest.raises(InputError, match="_target_"):
         resolve(make, {"site": {"_target_": "os.getcwd"}})
+
+
+@pytest.mark.parametrize("name", shipped_names("experiment"))
+def test_every_shipped_experiment_can_be_changed_and_run_again_from_its_config(name, tmp_path):
+    train = load_verb("train")
+    first = arguments(train, f"experiment={name} steps=5 learning_rate=1e-5 trainer.devices=2")
+    assert (first["experiment"].steps, first["experiment"].trainer.devices) == (5, 2)
+    (tmp_path / "config.yaml").write_text(to_yaml(first), encoding="utf-8")
+    assert resolve(train, read_config(tmp_path / "config.yaml")) == first
