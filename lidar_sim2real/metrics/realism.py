@@ -11,7 +11,7 @@ from lidar_sim2real.metrics.transport import wasserstein_distance
 
 DISTANCES = ("CD", "MMD", "EMD", "FPD")
 SAMPLE_POINTS, BANDWIDTH_POINTS, SAMPLING_SEED = 10_000, 1_000, 1234
-_MAX_SERIES_TERMS = 120
+_MAX_SERIES_TERMS = 100_000
 
 
 def realism_distances(synthetic: np.ndarray, real: np.ndarray) -> dict[str, float]:
@@ -55,9 +55,9 @@ def squared_mmd(first: np.ndarray, second: np.ndarray, gamma: float) -> float:
     scaled = (pooled - (pooled.min(axis=0) + pooled.max(axis=0)) / 2) * math.sqrt(2 * gamma)
     x, y = np.split(scaled, [len(first)])
     terms = [_series_terms(reach) for reach in np.abs(scaled).max(axis=0)]
-    if max(terms) <= _MAX_SERIES_TERMS:
+    if math.prod(terms) <= _MAX_SERIES_TERMS:
         of_x, of_y = _feature_sum(x, terms), _feature_sum(y, terms)
-        xx, yy, xy = of_x @ of_x, of_y @ of_y, of_x @ of_y
+        xx, yy, xy = np.sum(of_x**2), np.sum(of_y**2), np.sum(of_x * of_y)
     else:  # a tight cluster with far outliers
         xx, yy, xy = (sum(_kernel_sums(*pair)) for pair in ((x, x), (y, y), (x, y)))
     n, m = len(x), len(y)
@@ -75,7 +75,7 @@ def _feature_sum(points: np.ndarray, terms: list[int]) -> np.ndarray:
         np.cumprod(np.vstack([np.exp(-(axis**2) / 2), axis / np.sqrt(np.arange(1, count))[:, None]]), axis=0)
         for axis, count in zip(points.T, terms, strict=True)
     )
-    return np.ravel([(x * row) @ y.T for row in z])
+    return np.ravel([np.einsum("in,jn->ij", x * row, y) for row in z])  # BLAS's threads stall on a busy machine
 
 
 def _kernel_sums(first: np.ndarray, second: np.ndarray) -> Iterator[float]:
