@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from lidar_sim2real.detection.detector import Detector as Detector
     from lidar_sim2real.errors import InputError as InputError
+    from lidar_sim2real.flow.estimator import FlowEstimator as FlowEstimator
     from lidar_sim2real.formats.clouds import read_cloud as read_cloud
     from lidar_sim2real.geometry.boxes import Boxes as Boxes
+    from lidar_sim2real.tracking.tracker import Tracker as Tracker
     from lidar_sim2real.verbs.coverage import coverage as coverage
     from lidar_sim2real.verbs.detect import detect as detect
     from lidar_sim2real.verbs.flow import flow as estimate_flow  # noqa: F401
@@ -31,8 +33,10 @@ _EXPORTS = {
     "estimate_flow": "verbs.flow:flow",  # the name `flow` is the subpackage's
     "Boxes": "geometry.boxes:Boxes",
     "Detector": "detection.detector:Detector",
+    "FlowEstimator": "flow.estimator:FlowEstimator",
     "InputError": "errors:InputError",
     "Outcome": "verbs.outcome:Outcome",
+    "Tracker": "tracking.tracker:Tracker",
     "read_cloud": "formats.clouds:read_cloud",
 }
 __all__ = list(_EXPORTS)

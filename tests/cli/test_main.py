@@ -41,14 +41,14 @@ def test_a_run_says_what_it_wrote_and_can_be_repeated_from_its_config(track, cap
     out, first = Path("résultats, n=1"), capsys.readouterr().out
     assert all(f"  {out / name}\n" in first for name in ("scores.json", "scores.csv", "config.yaml"))
     config = yaml.safe_load((out / "config.yaml").read_bytes())
-    assert (config["max_lost_s"], config["min_confidence"], config["logger"]["service"]) == (2, 0.5, "csv")
+    assert (config["max_lost_s"], config["offline"], config["logger"]["service"]) == (2, False, "csv")
     assert main(["track", "--config", str(out / "config.yaml"), "out=again"]) == 0
     assert Path("again/tracking_result.zip").read_bytes() == (out / "tracking_result.zip").read_bytes()
     assert "wandb" not in os.listdir(out)  # noqa: PTH208
 
 
 def test_an_edited_config_can_be_run_where_it_lies(track):
-    main([*track, "out=run"])
+    main([*track, "out=run", "min_confidence=0.5"])
     edited = Path("run/config.yaml").read_text().replace("min_confidence: 0.5", "min_confidence: 1.0")
     Path("run/config.yaml").write_text(edited)
     assert main(["track", "--config", "run/config.yaml"]) == 0
