@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from lidar_sim2real.guard.provenance import RealFrame
 from lidar_sim2real.settings import Preset, Settings
 
 Kind = Literal["car", "small_van", "van", "truck", "bus", "person", "bicycle", "motorcycle"]
@@ -125,6 +126,7 @@ class LabelConvention(Preset):
     kinds: dict[Kind, LabelRule]  # a kind left out is simulated, and not labelled
     min_points: NonNegativeInt = 3
     sink: Share = 0.3  # the share of a label's extra height that lies below the ground
+    fitted_to: tuple[RealFrame, ...] = ()  # the real frames whose labels gave the sizes
 
     def classes(self) -> list[str]:
         return list(dict.fromkeys(name for rule in self.kinds.values() for name in rule.classes))

@@ -29,9 +29,10 @@ class Generator:
             self._twin = load_twin(simulation.twin)
 
     def provenance(self) -> Provenance:
-        """What stands behind these frames: the config, and whatever a twin was fitted to."""
+        """What stands behind these frames: the config, and whatever its twin and labels were fitted to."""
         simulation = self.simulation
-        record = Provenance(generator=simulation.model_dump(mode="json"), seeds=[simulation.seed])
+        config, fitted_to = simulation.model_dump(mode="json"), list(simulation.labels.fitted_to)
+        record = Provenance(generator=config, seeds=[simulation.seed], real_frames=fitted_to)
         return record.including(self._twin.provenance) if self._twin else record
 
     def scene(self, index: int, stream: int = FRAMES, density: float = 1, drive_s: float = 0) -> Scene:

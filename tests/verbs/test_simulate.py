@@ -82,3 +82,11 @@ def test_sequences_have_poses_and_motion(tmp_path):
     simulate(**SMALL | {"count": 3}, rate_hz=2, out=tmp_path)
     assert np.loadtxt(tmp_path / "poses/000002_pose.txt")[:2].tolist() == [2, 1.0]
     assert (tmp_path / "motion/000002.f32").stat().st_size == (tmp_path / "frames/000002.bin").stat().st_size
+
+
+def test_a_fitted_convention_records_its_frames(tmp_path):
+    simulate(**SMALL, labels="apollo", layout="apollo", workers=1, out=tmp_path / "theirs")
+    simulate(**SMALL | {"count": 1}, fit_labels=tmp_path / "theirs", out=tmp_path / "ours")
+    fitted = Simulation(labels=tmp_path / "ours" / "labels.yaml")
+    assert fitted.labels.kinds["car"].size_m[0] < 3.9
+    assert [frame.use for frame in Generator(fitted).provenance().real_frames] == ["label_statistics"] * 8

@@ -1,0 +1,9 @@
+# The quick experiment's data and time on two cores, spent on PointPillars.
+task: detection
+model: pointpillars
+simulation: {site: street, sensor: kitti, labels: kitti}
+variants: [{share: 0.3, sensor: random}]
+sector_deg: 90
+thinning: [0.7, 1.5]
+batch_size: 2
+steps: 400

@@ -1,0 +1,53 @@
+"""Train the quick detector, its baselines and its ablations from scratch, and score each on the real sets.
+
+Finished runs are kept in --out and not repeated.
+"""
+
+import argparse
+import csv
+from pathlib import Path
+
+from detector import SETS, matched, real_frames, summary
+
+from lidar_sim2real import Detector, train
+from lidar_sim2real.detection.config import DetectionExperiment
+
+
+def experiments() -> dict[str, DetectionExperiment]:
+    quick = DetectionExperiment.load("quick")
+    simulation = quick.simulation
+
+    def site(**changes: object) -> DetectionExperiment:
+        return quick.replace(simulation=simulation.replace(site=simulation.site.replace(**changes)))
+
+    true_sizes = {kind: rule.replace(size_m=None) for kind, rule in simulation.labels.kinds.items()}
+    plain = site(stretch={}).simulation.replace(labels=simulation.labels.replace(kinds=true_sizes))
+    return {
+        "quick": quick,
+        "pointpillars": DetectionExperiment.load("baseline_pointpillars"),
+        "second": DetectionExperiment.load("baseline_second"),
+        "no_clutter": site(clutter=0),
+        "true_sizes": quick.replace(simulation=plain),
+        "solid_surfaces": site(glass=False, porous_plants=False, ray_drop=False),
+        "another_seed": quick.replace(seed=1),
+    }
+
+
+def main() -> None:
+    known = experiments()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="the folder that holds contest/")
+    parser.add_argument("--out", type=Path, default=Path("outputs/ablations"))
+    parser.add_argument("--runs", nargs="+", choices=known, default=list(known))
+    options = parser.parse_args()
+    sets = [real_frames(options.data, name) for name in SETS]
+    print("| Run | Training, s | `contest/drive` | `contest/frames` |\n|---|---|---|---|")
+    for name in options.runs:
+        checkpoint, metrics = train(known[name], out=options.out / name).written
+        seconds = float(list(csv.DictReader(metrics.read_text().splitlines()))[-1]["seconds"])
+        scores = [summary(matched(Detector.load(checkpoint), frames)) for frames in sets]
+        print(f"| {name} | {seconds:.0f} | {' | '.join(scores)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
