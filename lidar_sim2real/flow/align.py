@@ -84,12 +84,17 @@ def _residuals(scan: Scan, points: np.ndarray, pose: np.ndarray, slack_m: float)
     """For each moved point, its match (or -1) and a row: place, distance to the surface, overhang, visibility.
 
     Distance along a surface says only where the beams fell, and would tie things to the sensor. So it counts only
-    across the line of sight, and past the spacing of the returns: there the point overhangs an edge.
+    across the line of sight, and past the spacing of the returns: there the point overhangs an edge. Outlines are
+    compared exactly.
     """
     targets, starts, normals, ground, sight = scan.points, scan.starts, scan.normals, scan.ground, scan.sight
     matches, rows = np.empty(len(points), np.int32), np.zeros((len(points), 6))
     for i in range(len(points)):
+        x0, y0, z0 = points[i, 0], points[i, 1], points[i, 2]
         x, y, z = moved(pose, points[i])
+        # A point that changes its bearing is met earlier or later in the next sweep.
+        late = scan.sweep * (y0 * x - x0 * y) / np.sqrt((x0 * x0 + y0 * y0) * (x * x + y * y) + 1e-6)
+        x, y, z = x + late * (x - x0), y + late * (y - y0), z + late * (z - z0)
         j = matches[i] = nearest(targets, starts, x, y, z)
         rows[i, 0], rows[i, 1], rows[i, 2], rows[i, 5] = x, y, z, visibility(sight, x, y, z)
         if j < 0:
@@ -102,6 +107,10 @@ def _residuals(scan: Scan, points: np.ndarray, pose: np.ndarray, slack_m: float)
             distance = np.sqrt(x * x + y * y)
             across = (x * dy - y * dx) / distance
             rows[i, 4] = np.sign(across) * max(abs(across) - max(slack_m, 0.002 * distance), 0.0)
+            for side in range(3, 5):
+                outline = targets[j, side] - points[i, side]
+                if not np.isnan(outline):
+                    rows[i, 4] = across + outline
     return matches, rows
 
 

@@ -60,16 +60,17 @@ def describe(motion: SceneMotion, camera: Camera) -> tuple[np.ndarray, np.ndarra
 
 @kernel
 def blend(flows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The weighted sum of each pixel's candidates."""
+    """The weighted mean of each pixel's candidates."""
     height, width, count = weights.shape
     flow = np.empty((height, width, 2), np.float32)
     for row in range(height):
         for column in range(width):
-            u = v = np.float32(0)
+            u = v = total = 0.0
             for k in range(count):
                 u += weights[row, column, k] * flows[row, column, k, 0]
                 v += weights[row, column, k] * flows[row, column, k, 1]
-            flow[row, column, 0], flow[row, column, 1] = u, v
+                total += weights[row, column, k]
+            flow[row, column, 0], flow[row, column, 1] = u / total, v / total
     return flow
 
 

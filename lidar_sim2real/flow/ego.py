@@ -12,11 +12,12 @@ ADVANCES_M = np.arange(-10, 43) * 0.1  # between scans: at 10 Hz, 10 m/s in reve
 TURNS = np.radians(np.arange(-20, 21) * 0.3)
 AXLE_TO_SENSOR_M = 0.8
 TRAFFIC_WEIGHT = 0.1
-ASIDE_WEIGHT = 0.1
+ASIDE_WEIGHT = 0.25
+GROUND_WEIGHT = 4  # its voxels average more returns
 GUESSES = 4
 SLACK_M = 0.12
 ROUGH_SCALES_M = np.array([0.4, 0.25, 0.15, 0.1, 0.07])
-FINE_SCALES_M = np.array([0.08, 0.06, 0.05, 0.05])
+FINE_SCALES_M = np.array([0.08, 0.06, 0.05, 0.04])
 STIFFNESS = np.array([0.02, 0.02, 0.02, 1.0, 1.0, 1.0])
 
 
@@ -26,27 +27,28 @@ def estimate_ego_motion(first: Scan, second: Scan) -> np.ndarray:
     Traffic that keeps pace looks like a sensor at rest, so the best few guesses of a full search are each refined,
     and then judged mostly by things that are not shaped like vehicles.
     """
-    raised = np.flatnonzero(~first.ground)
+    raised = np.flatnonzero(first.things >= 0)
     trust = np.ones(len(first.points))
     trust[raised] = np.where(_could_be_traffic(first.points, first.things), TRAFFIC_WEIGHT, 1)[first.things[raised]]
     # A post says more about the motion than an equal piece of a long wall does.
     share = np.zeros(len(trust))
     share[raised] = np.bincount(first.things[raised])[first.things[raised]] ** -0.5
-    ground = _draw(first.ground / (1 + np.abs(first.points[:, :2]).max(axis=1) / 10) ** 2, 700)
-    voters, things = _draw(share * trust, 500), _draw(np.sqrt(share) * trust, 2500)
+    road = first.ground / (1 + np.maximum(*np.abs(first.points[:, :2].T)) / 10) ** 2
+    voters = _draw(share * trust, 500)
 
     votes = _vote(second.plan, first.points[voters[::2]], ADVANCES_M, TURNS)
     votes -= 1e-3 * (np.abs(ADVANCES_M) + 10 * np.abs(TURNS)[:, None])  # with nothing to go by, stand still
     peaks = np.argwhere(votes == maximum_filter(votes, (7, 5)))
     peaks = peaks[np.argsort(-votes[tuple(peaks.T)])[:GUESSES]]
-    rough = first.points[np.r_[voters, ground[::5]]]
-    starts = [_driven(ADVANCES_M[a], TURNS[t]) for t, a in peaks]
+    rough = first.points[np.r_[voters, _draw(road, 140)]]
+    starts = [np.linalg.inv(driven_pose(ADVANCES_M[a], TURNS[t])) for t, a in peaks]
     guesses = [_refine(second, rough, np.ones(len(rough)), start, ROUGH_SCALES_M) for start in starts]
     best = min(guesses, key=lambda pose: misfits(second, first.points[voters], pose, SLACK_M)[0].sum())
     # The car pitches within a sweep, and only what lies ahead is scanned as the camera exposes.
-    fine = first.points[np.r_[things, ground]]
-    weights = np.where(fine[:, 0] > 0.7 * np.abs(fine[:, 1]), 1, ASIDE_WEIGHT)
-    return _refine(second, fine, weights, best, FINE_SCALES_M)
+    focus = np.where(first.points[:, 0] > 0.7 * np.abs(first.points[:, 1]), 1, ASIDE_WEIGHT)
+    fine = np.r_[_draw(np.sqrt(share) * trust * focus, 3500), _draw(road * focus, 2000)]
+    weights = focus[fine] * np.where(first.ground[fine], GROUND_WEIGHT, 1)
+    return _refine(second, first.points[fine], weights, best, FINE_SCALES_M)
 
 
 def _refine(scan: Scan, points: np.ndarray, weights: np.ndarray, pose: np.ndarray, scales_m: np.ndarray) -> np.ndarray:
@@ -61,8 +63,9 @@ def _draw(weights: np.ndarray, count: int) -> np.ndarray:
     return np.unique(np.searchsorted(running, (np.arange(count) + 0.5) * running[-1] / count))
 
 
-def _driven(advance_m: float, turn: float) -> np.ndarray:
-    return np.linalg.inv(make_pose((advance_m, turn * (AXLE_TO_SENSOR_M + advance_m / 2), 0), turn))
+def driven_pose(advance_m: float, turn: float) -> np.ndarray:
+    """Where a car takes its sensor along an arc."""
+    return make_pose((advance_m, turn * (AXLE_TO_SENSOR_M + advance_m / 2), 0), turn)
 
 
 @kernel

@@ -1,5 +1,6 @@
 """Everything that geometry knows about the points in the camera's view."""
 
+import logging
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -8,8 +9,11 @@ import numpy as np
 from lidar_sim2real.flow.align import moved
 from lidar_sim2real.flow.ego import estimate_ego_motion
 from lidar_sim2real.flow.objects import MOVING, estimate_object_motions
-from lidar_sim2real.flow.scan import prepare_scan
+from lidar_sim2real.flow.scan import REACH_M, SWEEP, prepare_scan
 from lidar_sim2real.jit import kernel
+
+MIN_VOXELS = 50
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +28,11 @@ class SceneMotion:
 def estimate_motion(first: np.ndarray, second: np.ndarray, deskew: bool = True) -> SceneMotion:
     """`deskew` moves the points to the instant of the exposure, for scans that are not motion-compensated."""
     with ThreadPoolExecutor(1) as pool:
-        pending = pool.submit(prepare_scan, second)
-        before, after = prepare_scan(first), pending.result()
+        pending = pool.submit(prepare_scan, second, SWEEP * deskew)
+        before, after = prepare_scan(first, SWEEP * deskew), pending.result()
+    if min(len(before.points), len(after.points)) < MIN_VOXELS:
+        log.warning("A scan has almost no points between 2 and %.0f m, so its flow is given as zero.", REACH_M)
+        before = after = prepare_scan(np.zeros((0, 3)))
     objects = estimate_object_motions(before, after, estimate_ego_motion(before, after))
     ahead = np.flatnonzero(before.source[:, 0] > np.maximum(0.8 * np.abs(before.source[:, 1]), 1.0))
     points, owner = before.source[ahead], np.append(objects.owner, np.int32(0))[before.voxel[ahead]]
@@ -37,7 +44,7 @@ def estimate_motion(first: np.ndarray, second: np.ndarray, deskew: bool = True) 
 
 def sweep_delay(points: np.ndarray) -> np.ndarray:
     """In scan periods after the exposure. The sensor turns clockwise, and triggers the camera as it faces forward."""
-    return np.arctan2(points[:, 1], points[:, 0]) / (-2 * np.pi)
+    return np.arctan2(points[:, 1], points[:, 0]) * -SWEEP
 
 
 @kernel

@@ -1,7 +1,10 @@
 """The rigid motion of each thing in view, with the evidence that it moves at all."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from lidar_sim2real.flow.align import align, misfits, moved
@@ -11,10 +14,11 @@ from lidar_sim2real.jit import kernel
 MIN_POINTS, SAMPLE = 4, 200
 MAX_EXTENT_M = 26.0
 SEARCH_X, SEARCH_Y = 22, 12  # cells either way: at 10 Hz, 44 m/s along the road and 24 m/s across it
-SLACK_M = 0.035
+SLACK_M = 0.05
 ROUGH_SCALES_M = np.array([0.35, 0.2, 0.12, 0.08])
 FINE_SCALES_M = np.array([0.12, 0.08, 0.06, 0.06])
 STIFFNESS = np.array([0.03, 0.03, 25.0, 1e4, 1e4, 6.0])
+SPLIT_CELL_M = 0.1
 FRAGMENT_GAP_M = 2.5
 MOVING = 0.5  # the confidence above which geometry alone takes a thing to move
 MAX_POSES = 256
@@ -28,42 +32,86 @@ class ObjectMotions:
     owner: np.ndarray  # (M,) for each point of the first scan, its pose
 
 
+class _Fit(NamedTuple):
+    rows: np.ndarray
+    pose: np.ndarray
+    static: float  # mean misfit at rest
+    moving: float  # and with the pose
+    novelty: float  # how little the first scan had where the thing arrives
+    shift_m: float
+
+    @property
+    def confidence(self) -> float:
+        """From 0 to 1: the fit must improve by more than chance allows a thing of this size."""
+        chance = 0.02 + 0.35 * self.moving + 0.6 / len(self.rows) ** 0.5 + 0.04 * self.shift_m
+        gain = (self.static - self.moving) / chance
+        gain *= min(1.0, 0.3 + 1.5 * self.novelty / max(self.static, 0.05)) if self.shift_m > 0.4 else 1.0
+        return 0.0 if gain <= 0 or self.shift_m < 0.02 else gain**2 / (1 + gain**2)
+
+    @property
+    def evidence(self) -> tuple[float, ...]:
+        return self.static, self.moving, self.novelty, np.log(len(self.rows)) / 6, self.shift_m**0.5, self.confidence
+
+
 def estimate_object_motions(first: Scan, second: Scan, ego: np.ndarray) -> ObjectMotions:
+    back, backwards, climb = np.linalg.inv(ego), first._replace(sweep=-first.sweep), _road_climb(first)
+
+    def fit(rows: np.ndarray) -> _Fit:
+        return _Fit(rows, *_fit(backwards, second, first.points[_sample(rows, SAMPLE)], ego, back, climb))
+
     ahead = np.flatnonzero((first.things >= 0) & (first.points[:, 0] > np.abs(first.points[:, 1]) - 4))
-    ahead = ahead[np.argsort(first.things[ahead], kind="stable")]
-    groups = np.split(ahead, np.flatnonzero(np.diff(first.things[ahead])) + 1) if len(ahead) else []
-    poses, evidence, owner = [ego], [np.zeros(len(EVIDENCE))], np.zeros(len(first.points), np.int32)
-    back = np.linalg.inv(ego)
-    for rows in groups:
-        if len(rows) < MIN_POINTS:
-            continue
-        points = first.points[rows]
-        low, high = points.min(axis=0), points.max(axis=0)
-        if (high - low).max() > MAX_EXTENT_M:
-            continue
-        pose, static, moving, novelty, shift_m = _fit(first, second, _sample(points, SAMPLE), ego, back)
-        confidence = _confidence(static, moving, novelty, len(rows), shift_m)
-        if confidence > 0.05 and len(poses) < MAX_POSES:
-            owner[rows] = len(poses)
-            poses.append(pose)
-            evidence.append(np.array([static, moving, novelty, np.log(len(rows)) / 6, np.sqrt(shift_m), confidence]))
+    fits = []
+    for whole in map(fit, _grouped(ahead, first.things[ahead])):
+        fits += _split(whole, first.points, fit)
+    poses, evidence, owner = [ego], [(0.0,) * len(EVIDENCE)], np.zeros(len(first.points), np.int32)
+    for thing in sorted(fits, key=lambda thing: -len(thing.rows)):
+        if thing.confidence > 0.05 and len(poses) < MAX_POSES:
+            owner[thing.rows] = len(poses)
+            poses.append(thing.pose)
+            evidence.append(thing.evidence)
     motions = ObjectMotions(np.array(poses), np.array(evidence, np.float32), owner)
-    _adopt_fragments(first, second, groups, motions)
+    _adopt_fragments(first, second, [thing.rows for thing in fits], motions)
     return motions
 
 
-def _confidence(static: float, moving: float, novelty: float, count: int, shift_m: float) -> float:
-    """From 0 to 1: the fit must improve by more than chance allows a thing of this size."""
-    gain = (static - moving) / (0.02 + 0.35 * moving + 0.6 / np.sqrt(count) + 0.04 * shift_m)
-    gain *= min(1.0, 0.3 + 1.5 * novelty / max(static, 0.05)) if shift_m > 0.4 else 1.0
-    return 0.0 if gain <= 0 or shift_m < 0.02 else gain**2 / (1 + gain**2)
+def _grouped(rows: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
+    order = np.argsort(labels, kind="stable")
+    return np.split(rows[order], np.flatnonzero(np.diff(labels[order])) + 1) if len(rows) else []
+
+
+def _split(whole: _Fit, points: np.ndarray, fit: Callable[[np.ndarray], _Fit]) -> list[_Fit]:
+    """A car that brushes past another, or a hedge, is one group with it. If no motion suits it, try its parts."""
+    if len(whole.rows) < 250 or whole.moving < 0.17:
+        return [whole]
+    cells = (points[whole.rows, :2] / SPLIT_CELL_M).astype(np.int32)
+    x, y = (cells - cells.min(axis=0)).T
+    plan = np.zeros((x.max() + 1, y.max() + 1), np.uint8)
+    plan[x, y] = 1
+    groups = _grouped(whole.rows, cv2.connectedComponents(plan)[1][x, y])
+    parts = [fit(rows) for rows in sorted(groups, key=len)[-5:] if 50 < len(rows) < 0.95 * len(whole.rows)]
+    kept = whole.pose if whole.confidence > MOVING else None
+    # Only a part that clearly moves, and otherwise than the whole, is reason to part them.
+    if not any(part.confidence > 0.75 and part.moving < 0.75 * whole.moving for part in parts):
+        return [whole]
+    if kept is not None and all(np.abs(part.pose - kept).max() < 0.15 for part in parts if len(part.rows) > 150):
+        return [whole]
+    fitted = {part.rows[0] for part in parts}
+    return parts + [whole._replace(rows=rows, moving=whole.static) for rows in groups if rows[0] not in fitted]
+
+
+def _road_climb(scan: Scan) -> float:
+    """Rise per metre ahead. Traffic follows the road, not the sensor's own level."""
+    x, y, z = scan.points[scan.ground, :3].T
+    road = (np.abs(y) < 5) & (x > -12) & (x < 25)
+    terms = np.stack([x[road], y[road], np.ones(road.sum())], axis=1)
+    return float(np.linalg.solve(terms.T @ terms + np.diag([300, 30, 1e-3]), terms.T @ z[road])[0])
 
 
 def _adopt_fragments(first: Scan, second: Scan, groups: list[np.ndarray], motions: ObjectMotions) -> None:
     """A roof, a seat or a side seen edge-on is often cut off from its vehicle, and too plain to match alone."""
     if not groups:
         return
-    centres = np.add.reduceat(first.points[np.concatenate(groups)], np.cumsum([0, *map(len, groups[:-1])]))
+    centres = np.add.reduceat(first.points[np.concatenate(groups), :3], np.cumsum([0, *map(len, groups[:-1])]))
     sizes = np.array([len(rows) for rows in groups])
     centres, taken = centres / sizes[:, None], np.zeros(len(groups), bool)
     for index in np.argsort(-sizes):
@@ -71,7 +119,7 @@ def _adopt_fragments(first: Scan, second: Scan, groups: list[np.ndarray], motion
         if taken[index] or motions.evidence[mover, -1] <= MOVING:
             continue
         taken[index] = True
-        body = first.points[groups[index]]
+        body = first.points[groups[index], :3]
         margin = np.array([FRAGMENT_GAP_M * (2 if len(body) > 100 else 1), 0.6, 1.0])
         beside = ((centres > body.min(axis=0) - margin) & (centres < body.max(axis=0) + margin)).all(axis=1)
         for other in np.flatnonzero(beside & ~taken & (sizes < sizes[index])):
@@ -85,17 +133,18 @@ def _adopt_fragments(first: Scan, second: Scan, groups: list[np.ndarray], motion
 
 
 @kernel
-def _sample(points: np.ndarray, count: int) -> np.ndarray:
-    return points[:: (len(points) + count - 1) // count].copy()
+def _sample(rows: np.ndarray, count: int) -> np.ndarray:
+    return rows[:: (len(rows) + count - 1) // count].copy()
 
 
 @kernel
 def _fit(
-    first: Scan, second: Scan, points: np.ndarray, ego: np.ndarray, back: np.ndarray
+    first: Scan, second: Scan, points: np.ndarray, ego: np.ndarray, back: np.ndarray, climb: float
 ) -> tuple[np.ndarray, float, float, float, float]:
     """The best pose, the misfit at rest and with that pose, how new the matched points are, and the shift."""
     static = misfits(second, points, ego, SLACK_M)[0]
-    if static.mean() < 0.06:
+    extent_m = max(np.ptp(points[:, 0]), np.ptp(points[:, 1]))
+    if static.mean() < 0.06 or len(points) < MIN_POINTS or extent_m > MAX_EXTENT_M:
         return ego, static.mean(), static.mean(), 0.0, 0.0
     centre = np.array([points[:, 0].mean(), points[:, 1].mean(), points[:, 2].mean()])
     at_rest = np.array(moved(ego, centre))
@@ -103,6 +152,7 @@ def _fit(
     shifts = _likely_shifts(second.plan, few, _sample(points[static > 0.5], 50) if (static > 0.5).any() else few, ego)
     best, best_cost = ego, np.inf
     for k in range(len(shifts)):
+        shifts[k, 2] = climb * shifts[k, 0]
         start = ego.copy()
         start[:3, 3] += shifts[k]
         pose = align(second, few, np.ones(len(few)), start, at_rest + shifts[k], STIFFNESS, ROUGH_SCALES_M, SLACK_M)

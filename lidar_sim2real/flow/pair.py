@@ -7,7 +7,7 @@ import numpy as np
 
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.flow.motion import SceneMotion, estimate_motion
-from lidar_sim2real.formats.flow_grid import as_grid, grid_to_scan, scan_to_grid
+from lidar_sim2real.formats.flow_grid import MAX_RANGE_M, as_grid, grid_to_scan, scan_to_grid
 
 
 class Observed(Protocol):
@@ -43,4 +43,5 @@ def _checked(scan: np.ndarray) -> np.ndarray:
         return as_grid(scan)
     if scan.ndim != 2 or scan.shape[1] < 3:
         raise InputError(f"A scan is (N, 3) or (N, 4) points, or a (64, 384, 2) grid; this one is {scan.shape}.")
-    return scan if np.isfinite(scan).all() else scan[np.isfinite(scan).all(axis=1)]
+    usable = np.abs(scan) < MAX_RANGE_M  # also false for NaN
+    return scan if usable.all() else np.nan_to_num(scan[usable[:, :3].all(axis=1)])

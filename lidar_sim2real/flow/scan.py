@@ -4,24 +4,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lidar_sim2real.flow.ground import height_above_ground
+from lidar_sim2real.geometry.ground import estimate_ground
 from lidar_sim2real.jit import kernel
 
 REACH_M = 84.0  # matching looks this far along x and y
 FLOOR_M, CEILING_M = -6.0, 6.0
 GROUND_M = 0.2  # anything lower counts as ground
+LINKING_M = 0.45
 CELL_M = 0.6  # of the neighbour index
 SIDE, LAYERS = round(2 * REACH_M / CELL_M), round((CEILING_M - FLOOR_M) / CELL_M)
 PLAN_M = 0.2  # of the view from above
 PLAN_SIDE = round(2 * REACH_M / PLAN_M)
 SIGHT_COLUMNS, SIGHT_ROWS = 1200, 128
+SWEEP = 1 / (2 * np.pi)  # the head turns clockwise, once a period
 SEEN_THROUGH, HIDDEN, OUT_OF_VIEW = 0, 1, 2
 
 
 class Scan(NamedTuple):
-    points: np.ndarray  # (M, 3) voxel centroids, in the order of the index
+    points: np.ndarray  # (M, 5) voxel centroids in the index's order, then the way left to a left and a right outline
     ground: np.ndarray  # (M,) bool
-    things: np.ndarray  # (M,) the connected group that a point belongs to; -1 on the ground
+    things: np.ndarray  # (M,) the connected group that a point belongs to; -1 for ground and strays
     starts: np.ndarray  # where each cell of the index begins in `points`
     normals: np.ndarray  # (M, 3), worked out on first use; NaN before
     plan: np.ndarray  # (PLAN_SIDE, PLAN_SIDE), a bit for each occupied layer off the ground
@@ -29,19 +31,22 @@ class Scan(NamedTuple):
     source: np.ndarray  # (N, 3) the points as given
     height_m: np.ndarray  # (N,) their height above the ground
     voxel: np.ndarray  # (N,) their row in `points`; -1 beyond reach
+    sweep: float  # scan periods for each radian that a point moves to the right; 0 if motion-compensated
 
 
-def prepare_scan(points: np.ndarray) -> Scan:
+def prepare_scan(points: np.ndarray, sweep: float = SWEEP) -> Scan:
     source = np.ascontiguousarray(points[:, :3], np.float32)
-    height_m = height_above_ground(source)
-    centroids, ground, voxel = _thin(source, height_m)
-    order, starts = _index(centroids)
+    height_m = (source[:, 2] - estimate_ground(source.clip(-REACH_M, REACH_M)).at(source)).astype(np.float32)
+    sight = _sight(source)
+    keys, centroids, returns, heights_m, voxel = _thin(source, height_m)
+    order, starts = _index(centroids, np.argsort(keys))  # so the order of a file's points changes nothing
     rank = np.full(len(order) + 1, -1, np.int32)
     rank[order] = np.arange(len(order))
-    centroids, ground = centroids[order], ground[order]
-    plan, things = _group(centroids, ground)
-    normals = np.full_like(centroids, np.nan)
-    return Scan(centroids, ground, things, starts, normals, plan, _sight(source), source, height_m, rank[voxel])
+    centroids, heights_m, voxel = centroids[order], heights_m[order], rank[voxel]
+    ground, normals = heights_m < GROUND_M, np.full_like(centroids, np.nan)
+    plan, things = _group(centroids, returns[order], heights_m)
+    outlined = _with_outlines(centroids, ground, source, voxel, sight)
+    return Scan(outlined, ground, things, starts, normals, plan, sight, source, height_m, voxel, sweep)
 
 
 @kernel
@@ -116,13 +121,13 @@ def _sight(points: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _thin(points: np.ndarray, height_m: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Voxel centroids: fine for things ahead, whose own motion is wanted, and coarse elsewhere."""
+def _thin(points: np.ndarray, height_m: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Voxels' keys, centroids, counts and heights, and each point's voxel. Only things ahead get fine ones."""
     slots = 1 << 16
     while slots < len(points) + 1:
         slots *= 2
     table = np.full(slots, -1, np.int32)
-    keys, sums = np.empty(len(points), np.int64), np.empty((len(points), 4), np.float32)
+    keys, sums = np.empty(len(points), np.int64), np.empty((len(points), 5), np.float32)
     voxel, count = np.full(len(points), -1, np.int32), 0
     for i in range(len(points)):
         x, y, z = points[i, 0], points[i, 1], points[i, 2]
@@ -142,12 +147,45 @@ def _thin(points: np.ndarray, height_m: np.ndarray) -> tuple[np.ndarray, np.ndar
         sums[row, 0] += x
         sums[row, 1] += y
         sums[row, 2] += z
-        sums[row, 3] += 1
-    return sums[:count, :3] / sums[:count, 3:], keys[:count] & 3 == 0, voxel
+        sums[row, 3] += height_m[i]
+        sums[row, 4] += 1
+    for row in range(count):
+        for column in range(4):
+            sums[row, column] /= sums[row, 4]
+    return keys[:count], sums[:count, :3].copy(), sums[:count, 4].copy(), sums[:count, 3].copy(), voxel
 
 
 @kernel
-def _index(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _with_outlines(
+    centroids: np.ndarray, ground: np.ndarray, source: np.ndarray, voxel: np.ndarray, sight: np.ndarray
+) -> np.ndarray:
+    """Outlines, NaN where there is none, fix the sideways motion of a flat back more finely than voxels can."""
+    points = np.zeros((len(centroids), 5), np.float32)
+    for i in range(len(source)):
+        row = voxel[i]
+        if row >= 0 and not ground[row] and is_ahead(centroids[row, 0], centroids[row, 1]):
+            across = centroids[row, 0] * source[i, 1] - centroids[row, 1] * source[i, 0]
+            points[row, 3], points[row, 4] = max(points[row, 3], across), min(points[row, 4], across)
+    for row in range(len(points)):
+        x, y, z = points[row, 0], points[row, 1], points[row, 2] = (
+            centroids[row, 0],
+            centroids[row, 1],
+            centroids[row, 2],
+        )
+        distance = np.sqrt(x * x + y * y)
+        for column, side in ((3, 1), (4, -1)):
+            turn, behind = points[row, column] / distance**2 + side * 0.007, 1 + 1.2 / distance
+            clear = not ground[row] and is_ahead(x, y)
+            clear = (
+                clear
+                and visibility(sight, (x - turn * y) * behind, (y + turn * x) * behind, z * behind) == SEEN_THROUGH
+            )
+            points[row, column] = points[row, column] / distance if clear else np.nan
+    return points
+
+
+@kernel
+def _index(points: np.ndarray, tie_order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Cells run along z fastest, so a neighbourhood is a few unbroken runs of points."""
     cells = np.empty(len(points), np.int32)
     starts = np.zeros(SIDE * SIDE * LAYERS + 1, np.int32)
@@ -160,24 +198,31 @@ def _index(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         total += starts[cell]
         starts[cell] = total
     order = np.empty(len(points), np.int32)
-    for i in range(len(points)):
+    for i in tie_order:
         starts[cells[i]] -= 1
         order[starts[cells[i]]] = i
     return order, starts
 
 
 @kernel
-def _group(points: np.ndarray, ground: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Join cells of the plan that are close and share a height, bridging wider gaps where returns are sparser."""
-    plan = np.zeros((PLAN_SIDE, PLAN_SIDE), np.uint32)
-    raised = np.flatnonzero(~ground)
+def _group(points: np.ndarray, returns: np.ndarray, heights_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Join cells of the plan that are close and share a height, bridging wider gaps where returns are sparser.
+
+    Kerbs, grass and stray returns join what is beside them, but link nothing.
+    """
+    plan, support = np.zeros((PLAN_SIDE, PLAN_SIDE), np.uint32), np.zeros((PLAN_SIDE, PLAN_SIDE), np.uint8)
+    raised = np.flatnonzero(heights_m >= GROUND_M)
     for i in raised:
-        plan[plan_cell(points[i, 0], points[i, 1])] |= layer_bit(points[i, 2])
+        cell = plan_cell(points[i, 0], points[i, 1])
+        plan[cell] |= layer_bit(points[i, 2])
+        if heights_m[i] > LINKING_M:
+            distance = np.sqrt(points[i, 0] ** 2 + points[i, 1] ** 2)
+            support[cell] = min(support[cell] + returns[i] * distance * 5, 100)
     group = np.zeros((PLAN_SIDE, PLAN_SIDE), np.int32)
-    things, stack, count = np.full(len(points), -1, np.int32), np.empty((len(raised), 2), np.int32), 0
+    things, stack, count = np.full(len(points), -1, np.int32), np.empty((len(raised) + 1, 2), np.int32), 0
     for i in raised:
         seed = plan_cell(points[i, 0], points[i, 1])
-        if group[seed] == 0:
+        if group[seed] == 0 and support[seed] == 100:
             count += 1
             group[seed], stack[0], depth = count, seed, 1
             while depth:
@@ -189,6 +234,7 @@ def _group(points: np.ndarray, ground: np.ndarray) -> tuple[np.ndarray, np.ndarr
                     for near_y in range(max(y - 2, 0), min(y + 3, PLAN_SIDE)):
                         if plan[near_x, near_y] & layers and group[near_x, near_y] == 0:
                             group[near_x, near_y], stack[depth, 0], stack[depth, 1] = count, near_x, near_y
-                            depth += 1
-        things[i] = group[seed] - 1
+                            depth += support[near_x, near_y] == 100
+    for i in raised:
+        things[i] = group[plan_cell(points[i, 0], points[i, 1])] - 1
     return plan, things

@@ -13,8 +13,11 @@ import numpy as np
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.archive import read_bytes
 
+FLOW_SUFFIXES = (".png", ".flo")
 MAX_PIXELS = 4096 * 4096
 BENCHMARK_WIDTH, BENCHMARK_HEIGHT = 1224, 256
+OUTLIER_PX = 3.0
+OUTLIER_SHARE = 0.05
 _FLO_HEADER = struct.Struct("<4sii")
 _FLO_UNKNOWN = 1e9
 _PNG_HEADER = struct.Struct(">8s8xII")
@@ -36,6 +39,11 @@ def benchmark_window(width: int, height: int) -> tuple[int, int, int, int]:
     """Left, top, width and height of the paper's 256 × 1224 pixels: the bottom of the image, centred."""
     kept_width, kept_height = min(width, BENCHMARK_WIDTH), min(height, BENCHMARK_HEIGHT)
     return (width - kept_width) // 2, height - kept_height, kept_width, kept_height
+
+
+def tolerance_px(true_flow: np.ndarray) -> np.ndarray:
+    """An outlier's error is above 3 px and also above 5 % of the true flow."""
+    return np.maximum(OUTLIER_SHARE * np.hypot(true_flow[..., 0], true_flow[..., 1]), OUTLIER_PX)
 
 
 def read_flow(path: str | Path) -> np.ndarray:

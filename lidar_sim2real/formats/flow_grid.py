@@ -13,6 +13,7 @@ from lidar_sim2real.formats.archive import read_bytes
 from lidar_sim2real.formats.clouds import read_cloud
 
 ROWS, COLUMNS = 64, 384
+MAX_RANGE_M = 1000.0
 HALF_VIEW = np.radians(41.0)
 AZIMUTHS = HALF_VIEW * (1 - (2 * np.arange(COLUMNS) + 1) / COLUMNS)
 # The HDL-64E's nominal layout: two blocks of 32 lasers, which sit above the origin of its coordinates.
@@ -78,8 +79,8 @@ def as_grid(array: np.ndarray, name: str = "The grid") -> np.ndarray:
             "range in metres, then reflectivity."
         )
     grid = np.nan_to_num(array.astype(np.float32), posinf=0, neginf=0).clip(min=0)
-    if 0 < grid[..., 0].max() <= 1:
-        raise InputError(f"{name} has no range above 1. Its first channel must be the range in metres, not scaled.")
+    if (furthest := grid[..., 0].max()) and not 1 < furthest < MAX_RANGE_M:
+        raise InputError(f"{name} reaches to {furthest:g}. Its first channel must be the range in metres, not scaled.")
     return grid
 
 

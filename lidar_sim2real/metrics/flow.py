@@ -4,10 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from lidar_sim2real.formats.flow import FlowTruth
-
-OUTLIER_PX = 3.0
-OUTLIER_SHARE = 0.05
+from lidar_sim2real.formats.flow import FlowTruth, tolerance_px
 
 
 class FlowErrors:
@@ -23,10 +20,9 @@ class FlowErrors:
                 continue
             valid = np.isfinite(flow).all(axis=-1)
             true = flow[valid].astype(np.float64)
-            error, length = np.hypot(*(estimate[valid] - true).T), np.hypot(*true.T)
-            outlier = (error > OUTLIER_PX) & (error > OUTLIER_SHARE * length)
-            measures = {"epe": error, "fl_all": outlier}
-            measures["right"] = (error < OUTLIER_PX) | (error < OUTLIER_SHARE * length)
+            error, tolerance = np.hypot(*(estimate[valid] - true).T), tolerance_px(true)
+            outlier = error > tolerance
+            measures = {"epe": error, "fl_all": outlier, "right": error < tolerance}
             if truth.foreground is not None:
                 measures |= {"fl_bg": outlier[~truth.foreground[valid]], "fl_fg": outlier[truth.foreground[valid]]}
             for name, values in measures.items():

@@ -8,6 +8,7 @@ from torch import nn
 
 from lidar_sim2real.flow.pair import Observed
 from lidar_sim2real.geometry.projection import Camera
+from lidar_sim2real.sparse.precision import best_dtype
 
 Arrays = tuple[np.ndarray, ...]
 
@@ -15,8 +16,9 @@ Arrays = tuple[np.ndarray, ...]
 class FlowNetwork(nn.Module, ABC):
     """Training flow is at every second pixel, (h, w, 2) in full-size pixels, and NaN where it is unknown."""
 
+    @staticmethod
     @abstractmethod
-    def example(self, pair: Observed, camera: Camera, flow: np.ndarray, rng: np.random.Generator) -> Arrays:
+    def example(pair: Observed, camera: Camera, flow: np.ndarray, rng: np.random.Generator) -> Arrays:
         """The arguments of `loss` for one augmented view of a pair. Their shapes never vary."""
 
     @abstractmethod
@@ -26,8 +28,20 @@ class FlowNetwork(nn.Module, ABC):
     def estimate(self, pair: Observed, camera: Camera, window: tuple[int, int, int, int]) -> np.ndarray:
         """(height, width, 2) flow for the left, top, width and height of a window of the camera's image."""
 
-    def batch_of_one(self, array: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(array)[None].to(next(self.parameters()).device)
+    def losses(self, batch: Arrays, step: int) -> dict[str, torch.Tensor]:
+        with self._autocast():
+            return {"flow": self.loss(*(self.tensor(array) for array in batch))}
+
+    def infer(self, pair: Observed, camera: Camera, window: tuple[int, int, int, int]) -> np.ndarray:
+        with torch.inference_mode(), self._autocast():
+            return self.estimate(pair, camera, window)
+
+    def tensor(self, array: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(array).to(next(self.parameters()).device)
+
+    def _autocast(self) -> torch.autocast:
+        device = next(self.parameters()).device
+        return torch.autocast(device.type, torch.bfloat16, enabled=best_dtype(device) == torch.bfloat16)
 
 
 def convolution(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Sequential:

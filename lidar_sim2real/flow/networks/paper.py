@@ -51,10 +51,12 @@ class DomainBlock(nn.Module):
         super().__init__()
         layers = (nn.Conv2d(width if k else inputs, width, (3, 5), padding=(1, 0)) for k in range(5))
         self.detail = nn.Sequential(*(part for layer in layers for part in (layer, nn.ReLU(inplace=True))))
-        self.context = nn.Sequential(nn.Conv2d(inputs, width, (3, 25), padding=(1, 0)), nn.ReLU(inplace=True))
+        self.context = nn.Sequential(nn.Conv2d(5 * inputs, width, (3, 5), padding=(1, 0)), nn.ReLU(inplace=True))
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        return (self.detail(features)[..., 3:-3] + self.context(features)[..., 1:-1]) / 2
+        # The 3×25 kernel as five 3×5 side by side: the same sum, but torch's CPU gradient is 100 times faster.
+        shifted = torch.cat([features[..., start : features.shape[-1] - 20 + start] for start in range(0, 25, 5)], 1)
+        return (self.detail(features)[..., 3:-3] + self.context(shifted)[..., 1:-1]) / 2
 
 
 class PaperNetwork(FlowNetwork):
@@ -85,7 +87,8 @@ class PaperNetwork(FlowNetwork):
             flows[-1] = flows[-1] + step(flows[-1])
         return [FLOW_UNIT_PX * flow for flow in flows]
 
-    def example(self, pair: Observed, camera: Camera, flow: np.ndarray, rng: np.random.Generator) -> Arrays:
+    @staticmethod
+    def example(pair: Observed, camera: Camera, flow: np.ndarray, rng: np.random.Generator) -> Arrays:
         left, top, width, height = (value // STRIDE for value in benchmark_window(camera.width, camera.height))
         target = np.full((BENCHMARK_HEIGHT // STRIDE, BENCHMARK_WIDTH // STRIDE, 2), np.nan, np.float32)
         target[:height, :width] = flow[top : top + height, left : left + width]
@@ -103,7 +106,7 @@ class PaperNetwork(FlowNetwork):
 
     def estimate(self, pair: Observed, camera: Camera, window: tuple[int, int, int, int]) -> np.ndarray:
         """Beyond its 256 × 1224 pixels, the border is repeated."""
-        flow = self(self.batch_of_one(_stacked(pair.grids)))[-1][0].permute(1, 2, 0).cpu().numpy()
+        flow = self(self.tensor(_stacked(pair.grids)[None]))[-1][0].permute(1, 2, 0).cpu().numpy()
         own_left, own_top, _, _ = benchmark_window(camera.width, camera.height)
         left, top, width, height = window
         rows, columns = np.arange(height) + top - own_top, np.arange(width) + left - own_left

@@ -14,12 +14,14 @@ from torch.nn import functional
 from lidar_sim2real.flow.candidates import CANDIDATES, FEATURES, STRIDE, blend, describe, enlarge
 from lidar_sim2real.flow.networks.base import Arrays, FlowNetwork, convolution, initialise, weighted_mean
 from lidar_sim2real.flow.pair import Observed
-from lidar_sim2real.formats.flow import BENCHMARK_HEIGHT
+from lidar_sim2real.formats.flow import BENCHMARK_HEIGHT, tolerance_px
 from lidar_sim2real.geometry.projection import Camera
-from lidar_sim2real.metrics.flow import OUTLIER_PX, OUTLIER_SHARE
 
 WINDOW_ROWS, WINDOW_COLUMNS = BENCHMARK_HEIGHT // STRIDE, 128
+JUDGED_ROWS = 3  # the loss costs more than the network does, and neighbouring rows teach the same
 SIDEWAYS_FEATURE = 3
+EXPLORATION = 0.035
+SHARPNESS = 1.5  # undoes the hedging that cross-entropy teaches
 
 
 class Selector(FlowNetwork):
@@ -34,13 +36,12 @@ class Selector(FlowNetwork):
         self.up = nn.ModuleList(convolution(width, width) for width in widths[:-1])
         self.head = nn.Conv2d(widths[0], 4 * len(CANDIDATES), 1)
         initialise(self)
-        with torch.no_grad():  # start from geometry's own answer
+        with torch.no_grad():
             self.head.weight *= 0.1
-            self.get_parameter("head.bias")[:: len(CANDIDATES)] = 3
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        """(B, h, w, FEATURES) to each candidate's weight, (B, h, w, len(CANDIDATES))."""
+        """(B, h, w, FEATURES) to each candidate's logit, (B, h, w, len(CANDIDATES))."""
         count, height, width, _ = features.shape
         if height % 2 or width % 2:
             features = functional.pad(features, (0, 0, 0, width % 2, 0, height % 2))
@@ -52,11 +53,10 @@ class Selector(FlowNetwork):
             skip = levels.pop()
             merged = up(skip + functional.interpolate(narrow(merged), skip.shape[2:]))
         blocks = self.head(merged).permute(0, 2, 3, 1).unflatten(3, (2, -1)).transpose(2, 3)
-        logits = blocks.reshape(count, *features.shape[1:3], len(CANDIDATES))[:, :height, :width].float()
-        odds = logits.clamp(-30, 30).exp()  # torch's softmax is several times slower over so short an axis
-        return odds / odds.sum(-1, keepdim=True)
+        return blocks.reshape(count, *features.shape[1:3], len(CANDIDATES))[:, :height, :width]
 
-    def example(self, pair: Observed, camera: Camera, flow: np.ndarray, rng: np.random.Generator) -> Arrays:
+    @staticmethod
+    def example(pair: Observed, camera: Camera, flow: np.ndarray, rng: np.random.Generator) -> Arrays:
         rows, columns = np.maximum(flow.shape[:2], (WINDOW_ROWS, WINDOW_COLUMNS))
         top = rows - WINDOW_ROWS if rng.random() < 0.8 else rng.integers(rows - WINDOW_ROWS + 1)
         left = np.clip(rng.integers(columns) - WINDOW_COLUMNS // 2, 0, columns - WINDOW_COLUMNS)
@@ -68,26 +68,30 @@ class Selector(FlowNetwork):
         features, flows = describe(pair.motion, camera.cropped(*corner, STRIDE * WINDOW_COLUMNS, BENCHMARK_HEIGHT))
         if rng.random() < 0.5:  # flows are only compared with one another, so they keep their sign
             features[..., SIDEWAYS_FEATURE] *= -1
-            features, flows, target = (np.ascontiguousarray(a[:, ::-1]) for a in (features, flows, target))
+            features, flows, target = features[:, ::-1], flows[:, ::-1], target[:, ::-1]
+        flows, target = flows[::JUDGED_ROWS], target[::JUDGED_ROWS]
         known = np.isfinite(target[..., 0])
         target = np.nan_to_num(target)
-        tolerance = np.maximum(np.hypot(target[..., 0], target[..., 1]) * OUTLIER_SHARE, OUTLIER_PX)
-        errors = (flows - target[:, :, None]) / tolerance[..., None, None]
-        return features, errors[..., 0].copy(), errors[..., 1].copy(), known.astype(np.float32)
+        tolerance = tolerance_px(target)[..., None]
+        errors_u, errors_v = ((flows[..., axis] - target[..., axis, None]) / tolerance for axis in (0, 1))
+        return features, errors_u, errors_v, known.astype(np.float32)
 
     def loss(self, *batch: torch.Tensor) -> torch.Tensor:
-        """Errors are in units of KITTI's tolerance. One term counts outliers softly, and one follows the EPE."""
+        """Errors are in units of KITTI's tolerance."""
         features, errors_u, errors_v, known = batch
-        weights = self(features)
+        logits = self(features)[:, ::JUDGED_ROWS].float()
+        odds = (logits - logits.detach().amax(-1, keepdim=True)).exp()
+        weights = odds / odds.sum(-1, keepdim=True)
         squared = (weights * errors_u).sum(-1) ** 2 + (weights * errors_v).sum(-1) ** 2
-        # Judging each candidate on its own as well keeps the choice sharp, and has no flat regions to get stuck on.
-        own = errors_u**2 + errors_v**2
-        expected = (weights * (own / (1 + own))).sum(-1)
-        return weighted_mean(
-            squared / (1 + squared) + 0.5 * torch.log1p((squared + 1e-3).sqrt()) + 0.3 * expected, known
-        )
+        blended = squared / (1 + squared) + 0.7 * torch.log1p((squared + 1e-3).sqrt())
+        # On its own, that settles on geometry's answer and stays. Cross-entropy keeps every good candidate in play.
+        merit = 1 / (0.1 + errors_u**2 + errors_v**2) ** 2 + 1e-6
+        surprise = -(merit * (weights + 1e-12).log()).sum(-1) / merit.sum(-1)
+        return weighted_mean(blended + EXPLORATION * surprise, known)
 
     def estimate(self, pair: Observed, camera: Camera, window: tuple[int, int, int, int]) -> np.ndarray:
         view = camera.cropped(*window)
         features, flows = describe(pair.motion, view)
-        return enlarge(blend(flows, self(self.batch_of_one(features))[0].cpu().numpy()), view)
+        logits = self(self.tensor(features[None]))[0].float()
+        odds = (logits - logits.amax(-1, keepdim=True)).mul_(SHARPNESS).exp_()
+        return enlarge(blend(flows, odds.cpu().numpy()), view)

@@ -1,0 +1,4 @@
+# The shipped flow network.
+task: flow
+model: flow
+steps: 4200

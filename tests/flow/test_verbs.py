@@ -1,0 +1,76 @@
+import json
+import shutil
+import zipfile
+
+import cv2
+import numpy as np
+import pytest
+
+from lidar_sim2real import score, submit
+from lidar_sim2real.challenges.kitti_flow import fill_gaps
+from lidar_sim2real.errors import InputError
+from lidar_sim2real.formats.flow import encode_flo, encode_kitti_png, read_flow
+from lidar_sim2real.verbs.flow import flow
+
+
+@pytest.fixture
+def reference(tmp_path, simulated):
+    truth, folder = simulated("town")[1].truth, tmp_path / "training"
+    contents = {"flow_occ": encode_kitti_png(truth.flow), "flow_noc": encode_kitti_png(truth.flow)}
+    contents["obj_map"] = cv2.imencode(".png", truth.foreground.astype(np.uint8))[1].tobytes()
+    for kind, content in contents.items():
+        (folder / kind).mkdir(parents=True)
+        (folder / kind / "000001_10.png").write_bytes(content)
+    return folder
+
+
+def test_a_pair_and_its_drive_give_the_same_files(kitti, reference, tmp_path):
+    first, second = sorted(kitti.rglob("*.bin"))
+    outcome = flow(first=first, second=second, reference=reference / "flow_occ/000001_10.png", out=tmp_path / "pair")
+    assert [path.name for path in outcome.written] == ["flow.png", "flow.flo", "flow_colour.png"]
+    assert outcome.scores["fl_all"] < 20 and outcome.scores["fl_bg_noc"] is not None
+    estimate = read_flow(outcome.written[1])
+    assert estimate.shape == (256, 1224, 2)
+    np.testing.assert_allclose(read_flow(outcome.written[0]), estimate.clip(-512, 512), atol=0.02)
+    flow(frames=kitti, out=tmp_path / "drive")
+    np.testing.assert_array_equal(read_flow(tmp_path / "drive/flow/0000000030.flo"), estimate)
+
+
+def test_the_upload_is_named_by_the_mapping_and_scores_as_reported(kitti, reference, tmp_path):
+    entry = submit(challenge="kitti_flow", frames=kitti, reference=reference, out=tmp_path / "entry")
+    upload = tmp_path / "entry/submission.zip"
+    assert zipfile.ZipFile(upload).namelist() == ["flow/000001_10.png"]
+    assert read_flow(upload / "flow/000001_10.png").shape == (375, 1242, 2)
+    scored = score(challenge="kitti_flow", submission=upload, reference=reference, out=tmp_path / "score")
+    assert scored.scores == entry.scores and entry.scores["fl_all"] < 30
+    assert json.loads((tmp_path / "entry/scores.json").read_text())["fl_all"] == entry.scores["fl_all"]
+
+
+def test_mistakes_are_named(kitti, reference, tmp_path):
+    first, second = sorted(kitti.rglob("*.bin"))
+    with pytest.raises(InputError, match="second="):
+        flow(first=first, out=tmp_path)
+    with pytest.raises(InputError, match="calib="):
+        flow(first=shutil.copy(first, tmp_path), second=second, columns=4, checkpoint="geometry", out=tmp_path)
+    (tmp_path / "000001_10.flo").write_bytes(encode_flo(np.zeros((10, 10, 2))))
+    with pytest.raises(InputError, match="10 × 10"):
+        score(challenge="kitti_flow", submission=tmp_path / "000001_10.flo", reference=reference, out=tmp_path)
+    (kitti / "train_mapping.txt").unlink()
+    with pytest.raises(InputError, match="mapping="):
+        submit(challenge="kitti_flow", frames=kitti, out=tmp_path)
+
+
+def test_gaps_are_filled_as_kitti_does():
+    gap = np.nan
+    rows = np.array([[gap] * 5, [gap, 4, gap, 2, gap]])
+    assert fill_gaps(np.dstack([rows, -rows])).transpose(2, 0, 1).tolist() == [
+        [[4, 4, 2, 2, 2]] * 2,
+        [[-4, -4, -4, -2, -2]] * 2,
+    ]
+
+
+@pytest.mark.parametrize("grid_only", [False, True])
+def test_the_official_pair_meets_the_targets(real_data, tmp_path, grid_only):
+    folder = real_data / "kitti/flow"
+    entry = submit(challenge="kitti_flow", frames=folder, reference=folder, grid_only=grid_only, out=tmp_path)
+    assert entry.scores["fl_all"] <= 5 and entry.scores["epe"] <= 0.9
