@@ -5,7 +5,7 @@ simulation: {site: lumpi}
 variants: [{share: 0.2, sensor: random_roadside}]
 densities: [0.26, 0.26, 0.26, 0.26, 0.5, 1]
 thinning: [0.65, 1]
-frames_per_scene: 8
+frames_per_scene: 12
 batch_size: 4
 proposals: 64
-steps: 2000
+steps: 9000

@@ -2,7 +2,7 @@
 task: detection
 model: sparse_unet
 simulation: {site: street, sensor: kitti, labels: kitti}
-variants: [{share: 0.5, sensor: random}]
+variants: [{share: 0.45, sensor: random}]
 sector_deg: 90
 thinning: [0.7, 1.5]
-steps: 2000
+steps: 14000

@@ -4,7 +4,7 @@ ground_z_m: -1.73
 lidars:
   - name: HDL-64E
     steps_per_turn: 2000
-    noise_m: 0.018
+    noise_m: 0.022
     drop_rate: 0.03
     elevations_deg:
       - {first_deg: -23.6, last_deg: -8.5, count: 32}

@@ -10,4 +10,4 @@ parking: 0.6
 vehicles_per_km: [4, 35]
 riders_per_km: [3, 25]
 people_per_km: [10, 60]
-stretch: {car: [0.92, 0.93, 1]}  # KITTI's published median car is 3.9 × 1.63 m
+stretch: {car: [0.9, 0.92, 1]}  # KITTI's published median car is 3.9 × 1.63 m

@@ -13,6 +13,7 @@ from lidar_sim2real.geometry.iou import paired_iou
 
 # The centre's offset, the log of the size, then the turn twice: doubled for the axis, and plain for the direction.
 _BOX_VALUES = 10
+_STOCKY = 1.8
 QUALITY, BOX, CLASSES = 0, slice(1, 1 + _BOX_VALUES), slice(1 + _BOX_VALUES, None)
 
 
@@ -66,6 +67,13 @@ def decode(outputs: np.ndarray, references: np.ndarray) -> Guesses:
     return Guesses(decode_boxes(outputs[:, BOX], references), expit(outputs[:, QUALITY]), classes)
 
 
+def _sized_for(headings: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Nobody can tell which way a far person faces, so stocky labels are measured along the guessed axes instead."""
+    lengths, widths = labels[:, 3], labels[:, 4]
+    exchange = np.sin(headings - labels[:, 6]) ** 2 * (lengths - widths) * (lengths < _STOCKY * widths)
+    return labels + np.outer(exchange, (0, 0, 0, -1, 1, 0, 0))
+
+
 def match_losses(
     outputs: Tensor, references: np.ndarray, labels: np.ndarray, classes: np.ndarray, weights: np.ndarray
 ) -> tuple[Tensor, Tensor, np.ndarray]:
@@ -77,7 +85,8 @@ def match_losses(
     def tensor(values: np.ndarray) -> Tensor:
         return torch.as_tensor(values, dtype=torch.float32, device=outputs.device)
 
-    codes = encode(labels, references)
+    guessed = decode_boxes(outputs[:, BOX].detach().cpu().numpy(), references)
+    codes = encode(_sized_for(guessed[:, 6], labels), references)
     errors = outputs[:, BOX] - tensor(codes)
     x, y, z = (errors[:, :3] * tensor(references[:, 3:6])).unbind(1)
     sin, cos = tensor(codes[:, 8:]).unbind(1)
@@ -90,5 +99,4 @@ def match_losses(
     wrong = functional.cross_entropy(
         outputs[:, CLASSES], torch.as_tensor(classes, device=outputs.device), reduction="none"
     )
-    reached = paired_iou(decode_boxes(outputs[:, BOX].detach().cpu().numpy(), references), labels)
-    return box @ tensor(weights), wrong @ tensor(weights), reached
+    return box @ tensor(weights), wrong @ tensor(weights), paired_iou(guessed, labels)

@@ -50,13 +50,13 @@ class DetectionExperiment(Experiment):
     variants: tuple[Variant, ...] = ()
     twin_share: Share = 0.6  # with a twin: the share of the other scenes that use it
     frames_per_scene: PositiveInt = 16
-    repeats: PositiveInt = 2  # how often each frame is used, differently augmented
+    repeats: PositiveInt = 3  # how often each frame is used, differently augmented
     sector_deg: Annotated[float, Field(gt=0, le=360)] = (
         360  # of a vehicle's sweep; narrow ones make batches more varied
     )
     densities: Annotated[tuple[Share, ...], Field(min_length=1)] = (1,)  # a scene keeps one of these shares of its rays
     thinning: Span = (1, 1)  # each use keeps a share of the points in this span
-    proposals: PositiveInt = 24  # boxes a frame that the second stage learns from
+    proposals: PositiveInt = 28  # boxes a frame that the second stage learns from
     cached_scenes: NonNegativeInt = 200  # the first scenes are kept on disk for runs with the same simulation
     start_from: str | None = None  # a checkpoint to fine-tune
     labelled: Path | None = None  # real labels, or UT-LUMPI, to train on as well

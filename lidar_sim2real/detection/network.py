@@ -22,6 +22,7 @@ BACKBONES: dict[str, type[Backbone]] = {"sparse_unet": SparseUNet, "pointpillars
 FINAL_OVERLAP = 0.12
 _PROPOSAL_OVERLAP, _FAINTEST_LOGIT, _MATCH_IOU = 0.3, -3.0, 0.2
 _REFERENCE_SIZE_M = 2.0
+_LOOKS, _WORTH_ANOTHER_LOOK = 2, 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,8 +79,16 @@ class Network(nn.Module):
         votes = self._vote([cloud])
         guesses, sites = votes.best(0, most)
         if self.refiner:
-            outputs = self.refiner([cloud], [guesses.boxes], votes.features[sites])
-            guesses = decode(outputs.cpu().numpy(), guesses.boxes)
+            rows = np.arange(len(sites))
+            for _ in range(_LOOKS):
+                boxes = guesses.boxes[rows]
+                closer = decode(self.refiner([cloud], [boxes], votes.features[sites[rows]]).cpu().numpy(), boxes)
+                guesses.boxes[rows], guesses.qualities[rows], guesses.classes[rows] = (
+                    closer.boxes,
+                    closer.qualities,
+                    closer.classes,
+                )
+                rows = rows[closer.qualities > _WORTH_ANOTHER_LOOK]
         return fuse(guesses, FINAL_OVERLAP, most)[0]
 
     def losses(self, batch: Batch, step: int) -> dict[str, Tensor]:

@@ -105,8 +105,9 @@ class Refiner(nn.Module):
         self.sensor_at_origin = sensor_at_origin
         self.encoder = nn.Sequential(
             Layer(SubmanifoldConv(_CHANNELS, widths[0])),
+            Residual(widths[0], 1),
             Layer(StridedConv(widths[0], widths[1])),
-            Residual(widths[1], 1),
+            Residual(widths[1]),
             Layer(StridedConv(widths[1], widths[2])),
             Residual(widths[2], 1),
             Layer(StridedConv(widths[2], widths[3])),

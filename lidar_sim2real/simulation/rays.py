@@ -67,6 +67,7 @@ def _random_lidars(rng: Generator, spec: RandomLidars, rig: Rig) -> Rig:
                 steps_per_turn=pick(rng, [1024, 1200, 1800] if beams > 64 else [1024, 1500, 1800, 2048, 2200]),
                 position_m=(distance * np.cos(bearing), distance * np.sin(bearing), ground_z_m + height),
                 dark_range_m=rng.uniform(60, 130),
+                noise_m=rng.uniform(0.01, 0.028),
             )
         )
     return rig.replace(lidars=(*rig.lidars, *lidars), random=None, ground_z_m=ground_z_m)

@@ -39,7 +39,9 @@ def _pedal_cycle(rng: Generator, cargo: bool) -> tuple[list[Mesh], np.ndarray, n
         parts.append(block((0.85, 0, 0.3), (0.8, 0.6, rng.uniform(0.35, 0.7)), M.WOOD))
     if rng.random() < 0.6:
         parts.append(block((-0.52, 0, 0.7), (0.45, 0.14, 0.04), M.METAL))
-    if rng.random() < 0.35:
+    if rng.random() < 0.1:  # a child seat
+        parts.append(ellipsoid((-0.6, 0, 1.05), (0.2, 0.2, rng.uniform(0.25, 0.42)), M.CLOTH))
+    if rng.random() < 0.4:
         luggage = pick_weighted(rng, {(-0.55, 0, 0.4): 2, (-0.55, 0, 0.74): 2, (0.62, 0, 0.75): 1})
         parts.append(block(luggage, rng.uniform((0.28, 0.3, 0.2), (0.42, 0.48, 0.38)), M.DARK_CLOTH))
     return parts, saddle, grips
