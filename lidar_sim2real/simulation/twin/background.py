@@ -5,15 +5,13 @@ from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import ndimage
 from scipy.spatial import KDTree
 
-from lidar_sim2real.simulation.twin.clusters import clusters, footprint
+from lidar_sim2real.simulation.twin.still import HEAD_HEIGHT_M, TRAFFIC_HEIGHT_M, VOXEL_M, road_user_sized
 from lidar_sim2real.simulation.twin.survey import CLEARANCE_M, Survey, fit_ground
 
-VOXEL_M = 0.2
-HEAD_HEIGHT_M = 2.3  # people, riders and cars stay below
-TRAFFIC_HEIGHT_M = 4.3  # and lorries and buses below this
-_MAST_RADIUS_M, _CAR_LENGTH_M = 0.55, 6
+_MAST_RADIUS_M, _BARE_CELL_M = 0.55, 0.5
 _BITS = 16
 _AROUND = np.array([(i << 2 * _BITS) + (j << _BITS) + k for i, j, k in product((-1, 0, 1), repeat=3)])
 
@@ -35,13 +33,29 @@ class Background:
         # Leaves sway and are hit by chance, so overhead a larger place has to be occupied, but more reliably.
         coarse_keys, _, coarse_near = _occupancy([_keys(p[p[:, 2] > HEAD_HEIGHT_M], 2 * VOXEL_M) for p in raised])
         canopy = _look_up(coarse_keys, coarse_near, _keys(centres, 2 * VOXEL_M)) > 0.8
-        lasting = (own > 0.55) | (near > 0.8) | canopy | (centres[:, 2] > TRAFFIC_HEIGHT_M)
-        still = _road_user_sized(centres[lasting], near[lasting])
+        lasting = ((own > 0.55) | (near > 0.8) | canopy) & ~self._seen_bare(sample, centres)
+        lasting |= centres[:, 2] > TRAFFIC_HEIGHT_M
+        still = road_user_sized(centres[lasting], near[lasting], centres[near > 0.3])
         still &= KDTree(np.reshape(masts, (-1, 2))).query(centres[lasting, :2])[0] > _MAST_RADIUS_M
         self._keys, self._layers = keys[lasting], np.where(still, Layer.STILL, Layer.STRUCTURE).astype(np.uint8)
         # Noise puts some of a surface's points in the voxels beside it.
         self._fringe = np.sort((self._keys[~still, None] + _AROUND).ravel())
         self._fringe = self._fringe[np.diff(self._fringe, prepend=-1) > 0]
+
+    def _seen_bare(self, sample: Survey, places: np.ndarray) -> np.ndarray:
+        """Where some frames show open ground with nothing on it. That tells a busy stop line from a hidden wall."""
+        low, high = np.reshape(self.bounds_m, (2, 3))[:, :2]
+
+        def cells(points: np.ndarray) -> tuple[np.ndarray, ...]:
+            return tuple(((points[:, :2] - low) / _BARE_CELL_M + 1).astype(int).T)
+
+        count = np.zeros(((high - low) / _BARE_CELL_M + 3).astype(int), int)
+        for points in map(self.levelled, sample.frames):
+            ground, covered = np.zeros((2, *count.shape), bool)
+            ground[cells(points[points[:, 2] <= CLEARANCE_M])] = True
+            covered[cells(points[(points[:, 2] > CLEARANCE_M) & (points[:, 2] < TRAFFIC_HEIGHT_M)])] = True
+            count += ndimage.maximum_filter(ground, 3) & ~ndimage.maximum_filter(covered, 3)
+        return count[cells(places)] > 0.05 * len(sample.frames)
 
     def levelled(self, points: np.ndarray) -> np.ndarray:
         """x, y and the height above the ground."""
@@ -93,31 +107,3 @@ def _occupancy(frames: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.nda
     for step in _AROUND:
         near |= _look_up(keys, own, keys + step)
     return keys, np.bitwise_count(own) / len(frames), np.bitwise_count(near) / len(frames)
-
-
-def _road_user_sized(voxels: np.ndarray, presence: np.ndarray) -> np.ndarray:
-    """Which lasting voxels could be road users. In doubt they are: a lost bin costs less than an unlabelled person."""
-    still, height = np.zeros(len(voxels), bool), voxels[:, 2]
-    under_roof = np.flatnonzero(height < TRAFFIC_HEIGHT_M + 0.4)
-    for rows in (under_roof[rows] for rows in clusters(voxels[under_roof], 0.7)):
-        top, bottom = height[rows].max(), height[rows].min()
-        if HEAD_HEIGHT_M < top < TRAFFIC_HEIGHT_M and bottom < 1.5 and len(rows) > 30:
-            box, came_or_went = footprint(voxels[rows]), np.quantile(presence[rows], 0.9) < 1
-            # Signs on posts can have a van's outline, but not its body.
-            body_m = len(np.unique(voxels[rows[height[rows] < 1.6], :2], axis=0)) * VOXEL_M
-            sized = 2 < box.length < 19.5 and box.width < 3.2
-            still[rows] = sized and (came_or_went or (box.width > 1.5 and body_m > box.length))
-    # What is low is judged apart from the poles and walls that it may stand beside.
-    low = np.flatnonzero(~still & (height < HEAD_HEIGHT_M))
-    shoulders = voxels[low][height[low] > HEAD_HEIGHT_M - 0.9]
-    overhead = voxels[~still & (height > HEAD_HEIGHT_M) & (height < HEAD_HEIGHT_M + 0.9)]
-    uprights = shoulders[KDTree(overhead * (1, 1, 0.3)).query(shoulders * (1, 1, 0.3))[0] < 0.31]
-    low = low[KDTree(uprights[:, :2]).query(voxels[low, :2])[0] > 0.25]
-    for rows in (low[rows] for rows in clusters(voxels[low], 0.5)):
-        box = footprint(voxels[rows])
-        sprawling = box.length >= _CAR_LENGTH_M and box.width > 2.6  # a car park, or cars against a fence
-        for part in [rows[part] for part in clusters(voxels[rows], 0.3)] if sprawling else [rows]:
-            box, top = footprint(voxels[part]), height[part].max()
-            # Long and thin is a fence or a wall. Long and as wide as a car may be a row of them.
-            still[part] = top > 0.8 and (box.length < _CAR_LENGTH_M or (top > 1.2 and 1.1 < box.width <= 2.6))
-    return still

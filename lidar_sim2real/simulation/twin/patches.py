@@ -36,7 +36,8 @@ class Patches:
         """Narrower where the simulation has too many points, and wider where it has too few."""
         near = _neighbours(self.centres, 2.5 * _CELL_M)
         ratio = (near @ real + 2 * real + 0.3) / (near @ simulated + 2 * simulated + 0.3)
-        return replace(self, openness=np.clip(self.openness * ratio, 0.02, 3))
+        widest = np.where(self.materials == Material.HEDGE, 1.2, 3)
+        return replace(self, openness=np.clip(self.openness * ratio, 0.02, widest))
 
     def mesh(self) -> Mesh:
         crossed = self.axes[:, 2].any(axis=1)

@@ -126,6 +126,8 @@ def _recognise(points: np.ndarray) -> Iterator[tuple[Shape, Footprint, float]]:
     filled = box.length > 2.7 and (inset > 0.4).sum() > 0.5 * len(inset)
     if sum(map(len, people)) > (0.25 if filled else 0.6) * len(points):
         yield from ((Shape.PERSON, footprint(part), 0) for part in people)
+    elif top < 1.1 or (filled and len(inset) > 20):
+        return
     elif box.length > (2.7 if box.width > 1.2 else 3.4):
         back, front = end_heights(0.8)
         yield Shape.VEHICLE, box, float(np.clip(back - front, -0.4, 0.4)) * (top < 2.2)  # a bonnet is the lower end

@@ -1,0 +1,187 @@
+"""Twins, by recovering a simulated site whose rig is not LUMPI's."""
+
+import json
+import tracemalloc
+import zipfile
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.spatial import KDTree
+
+from lidar_sim2real.errors import InputError
+from lidar_sim2real.formats.archive import zip_bytes
+from lidar_sim2real.formats.clouds import cloud_bytes
+from lidar_sim2real.geometry.boxes import Boxes
+from lidar_sim2real.geometry.containment import rows_inside
+from lidar_sim2real.simulation.actors import hulls
+from lidar_sim2real.simulation.config import Lidar, Rig, Simulation, Site
+from lidar_sim2real.simulation.generator import Generator
+from lidar_sim2real.simulation.stage import Group
+from lidar_sim2real.simulation.twin.background import Background, Layer
+from lidar_sim2real.simulation.twin.beams import locate
+from lidar_sim2real.simulation.twin.clusters import footprint
+from lidar_sim2real.simulation.twin.fitting import fit_site
+from lidar_sim2real.simulation.twin.store import FILE_NAME, load_twin
+from lidar_sim2real.simulation.twin.survey import MOST_FRAMES, survey
+from lidar_sim2real.verbs.twin import twin
+
+BEAMS = [{"first_deg": -30, "last_deg": 5, "count": 36}]
+DATA_SHEET = Rig(
+    mount="fixed",
+    ground_z_m=-6,
+    tilt_deg=0,
+    variation=0,
+    lidars=[Lidar(elevations_deg=BEAMS, steps_per_turn=800, position_m=at) for at in [(12, 13, -2), (-13, -12, -1.5)]],
+)
+TRUE_LIDARS = [
+    DATA_SHEET.lidars[0].replace(rotation_deg=(0, 2.5, -1.2), position_m=(12.1, 13, -1.85), drop_rate=0.3),
+    DATA_SHEET.lidars[1].replace(rotation_deg=(0, 8, 3)),
+]
+SITE = Site.load("lumpi").replace(bounds_m=(-35, -35, -9, 35, 35, 1))
+
+
+def scene_of(seed):
+    return Generator(Simulation(site=SITE, sensor=DATA_SHEET.replace(lidars=TRUE_LIDARS), seed=seed)).scene(0)
+
+
+@pytest.fixture(scope="module")
+def truth():
+    scene = scene_of(0)
+    return scene, [scene.scan(scene.snapshot()) for _ in range(16)]
+
+
+@pytest.fixture(scope="module")
+def fitted(truth, tmp_path_factory):
+    real, out = tmp_path_factory.mktemp("real"), tmp_path_factory.mktemp("twin")
+    for number, frame in enumerate(truth[1]):
+        np.save(real / f"{number:06d}.npy", frame.points)
+    (real / "006498.bin").write_bytes(cloud_bytes(truth[1][0].points))
+    return out, twin(real=real, sensor=DATA_SHEET, out=out)
+
+
+@pytest.fixture(scope="module")
+def simulated(fitted):
+    return list(Generator(Simulation(twin=fitted[0])).frames(15))
+
+
+def test_forbidden_frames_stay_out_and_the_rest_are_recorded(fitted):
+    out, outcome = fitted
+    assert any("006498" in note for note in outcome.notes)
+    assert len(load_twin(out).provenance.real_frames) == outcome.scores["frames"] == 16
+    assert all(path.is_file() for path in outcome.written)
+
+
+def test_tilts_and_positions_are_recovered(fitted):
+    for found, true in zip(load_twin(fitted[0]).rig.lidars, TRUE_LIDARS, strict=True):
+        np.testing.assert_allclose(found.rotation_deg, true.rotation_deg, atol=0.1)
+        np.testing.assert_allclose(found.position_m, true.position_m, atol=0.05)
+
+
+def test_each_sensor_returns_as_many_points(truth, simulated):
+    real, ours = (np.mean([np.bincount(frame.sensors) for frame in frames], axis=0) for frames in (truth[1], simulated))
+    np.testing.assert_allclose(ours, real, rtol=0.12)
+
+
+def test_ground_and_structure_are_where_they_were(truth, simulated):
+    scene, frames = truth
+    real, ours = (np.concatenate([f.points[f.owners < 0, :3] for f in side[:4]]) for side in (frames, simulated))
+    for first, second in ((real, ours), (ours, real)):
+        height, near = first[:, 2] - scene.stage.ground.at(first), KDTree(second).query(first)[0] < 0.3
+        assert near[height < 0.25].mean() > 0.9 and near[height > 2.5].mean() > 0.7
+    assert near[height > 0.25].mean() > 0.8  # nothing is invented, though low scenery may be taken for road users
+
+
+def test_vehicles_appear_in_the_lanes_and_along_them(truth, simulated):
+    real, ours = (np.concatenate([frame.moment.actors for frame in frames]) for frames in (truth[1], simulated))
+    real, ours = (a[(a["group"] <= Group.LIGHT_VEHICLE) & (np.abs(a["position"]) < 33).all(1)] for a in (real, ours))
+    distances, nearest = KDTree(real["position"]).query(ours["position"])
+    alignment = np.cos(ours["heading"] - real["heading"][nearest])[distances < 2.5]
+    assert (distances < 2.5).mean() > 0.55 and (np.abs(alignment) > 0.9).mean() > 0.8 and (alignment > 0).mean() > 0.65
+    assert len(ours) / len(simulated) == pytest.approx(len(real) / len(truth[1]), rel=0.3)
+
+
+def test_no_real_point_is_copied(truth, simulated):
+    real = KDTree(np.concatenate([frame.points[:, :3] for frame in truth[1]]))
+    assert real.query(simulated[0].points[:, :3])[0].min() > 0
+
+
+def test_road_users_that_never_move_are_not_baked_in():
+    scene = Generator(Simulation(site=SITE.replace(bounds_m=(-40, -40, -5, 40, 40, 5)), seed=3)).scene(0, density=0.5)
+    moment = scene.snapshot()
+    frames = [scene.scan(moment) for _ in range(5)]
+    frame = frames[0]
+    structure = Background(survey(each.points for each in frames)).layers(frame.points) == Layer.STRUCTURE
+    points, baked = (np.bincount(frame.owners + 1, w, len(moment.actors) + 1)[1:] for w in (None, structure))
+    for people in (True, False):
+        seen = (points >= 15) & ((moment.actors["group"] == Group.PERSON) == people)
+        assert seen.sum() >= 10 and (baked[seen] > 0.5 * points[seen]).mean() <= 0.15
+
+
+def test_no_scenery_is_left_where_vehicles_were(truth, simulated):
+    actors = np.concatenate([frame.moment.actors for frame in truth[1]])
+    boxes = hulls(actors[actors["group"] <= Group.LIGHT_VEHICLE]) + np.array([0, 0, 0.4, -0.4, -0.4, -0.4, 0])
+    scenery = simulated[0].points[simulated[0].owners < 0]
+    left = np.array([len(rows) for rows in rows_inside(scenery, Boxes.of(boxes, [""] * len(boxes)))])
+    assert (left > 10).mean() < 0.03
+
+
+def test_transient_points_are_the_traffic(truth):
+    frames = truth[1]
+    background = Background(survey(frame.points for frame in frames))
+    layers = [background.layers(frame.points) for frame in frames]
+    on_actors = np.concatenate([frame.owners >= 0 for frame in frames])
+    transient, structure = (np.concatenate(layers) == layer for layer in (Layer.TRANSIENT, Layer.STRUCTURE))
+    assert on_actors[transient].mean() > 0.85 and structure[on_actors].mean() < 0.03
+
+
+def test_memory_does_not_grow_with_the_frames():
+    rng = np.random.default_rng(0)
+    tracemalloc.start()
+    sample = survey(rng.random((2000, 3), np.float32) + np.float32([number / 100, 0, 0]) for number in range(3000))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * MOST_FRAMES * 2000 * 12
+    assert MOST_FRAMES / 2 <= len(sample.frames) <= MOST_FRAMES and sample.bounds_m[3] > 28
+
+
+def test_a_sensor_that_is_not_there_is_not_found(truth):
+    elsewhere = DATA_SHEET.lidars[0].replace(position_m=(-10, 14, -2))
+    assert locate(elsewhere, truth[1][0].points[:, :3].copy(), np.random.default_rng(0))[0] is elsewhere
+
+
+@pytest.mark.parametrize(
+    ("rig", "count", "cause"),
+    [(DATA_SHEET, 3, "at least 4 frames"), ("random_roadside", 4, "own sensors"), ("kitti", 4, "don't fit the sensor")],
+)
+def test_unusable_inputs_are_refused(truth, rig, count, cause):
+    with pytest.raises(InputError, match=cause):
+        fit_site(lambda: [np.empty((0, 3)), *(frame.points for frame in truth[1][:count])], Rig.load(rig))
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.floats(0, 2 * np.pi), st.floats(3, 12), st.floats(1.5, 2.5))
+def test_the_footprint_of_two_sides_is_the_vehicle(heading, length, width):
+    steps = np.linspace(0, 1, 50)[:, None]
+    turn = np.array([[np.cos(heading), np.sin(heading)], [-np.sin(heading), np.cos(heading)]])
+    box = foot    assert abs(np.sin(box.heading - heading)) < 0.05 and box.length == pytest.approx(length, abs=0.15)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "cause"),
+    [
+        ("twin.json", lambda old: json.dumps(json.loads(old) | {"format_version": 2}).encode(), "version 2"),
+        ("twin.json", lambda old: json.dumps(json.loads(old) | {"_target_": "os.system"}).encode(), "_target_"),
+        ("vertices.bin", lambda old: old[:1200], "missing corner"),
+        ("heights.bin", lambda old: old[:-3], "damaged"),
+        ("materials.bin", lambda old: b"\xff" + old[1:], "material"),
+        ("spots.bin", lambda old: b"\xff" * len(old), "not finite"),
+    ],
+)
+def test_a_damaged_twin_is_refused(fitted, tmp_path, name, change, cause):
+    with zipfile.ZipFile(fitted[0] / FILE_NAME) as archive:
+        files = {member: archive.read(member) for member in archive.namelist()}
+    (tmp_path / FILE_NAME).write_bytes(zip_bytes(files | {name: change(files[name])}))
+    with pytest.raises(InputError, match=cause):
+        load_twin(tmp_path)
