@@ -34,11 +34,15 @@ class Preset(Settings):
 
     @classmethod
     def load(cls, source: "str | Path | Self") -> Self:
-        return cls.model_validate(cls._read(source))
+        return cls.model_validate(cls._values(source))
 
     @model_validator(mode="before")
     @classmethod
-    def _read(cls, source: Any) -> Any:
+    def _expand(cls, source: Any) -> Any:
+        return cls._values(source)
+
+    @classmethod
+    def _values(cls, source: Any) -> Any:
         return cls.read_file(find_preset(cls.group, source)) if isinstance(source, str | Path) else source
 
     @classmethod

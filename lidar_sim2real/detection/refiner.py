@@ -53,9 +53,10 @@ def _summarise(grid: np.ndarray, i: int, j: int, features: np.ndarray, row: int)
 
 @kernel
 def _close_ups(
-    cloud: np.ndarray, origin: np.ndarray, rows: int, columns: int, boxes: np.ndarray, first_box: int
+    cloud: np.ndarray, origin: np.ndarray, squares: tuple[int, ...], boxes: np.ndarray, first_box: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each box's surroundings on a small grid that stretches with it: the occupied cells, and their features."""
+    rows, columns = squares
     points, starts = _bucketed(cloud, origin, rows, columns)
     cells, features = (
         np.empty((len(boxes) * _SIDE**2, 3), np.int32),
@@ -129,9 +130,7 @@ class Refiner(nn.Module):
         """`proposals` has each cloud's (N, 7) boxes, and `context` the first stage's features for them all."""
         boxes, firsts = np.concatenate(proposals), np.cumsum([0, *map(len, proposals)])
         views = [
-            _close_ups(
-                cloud.points, np.array(cloud.ground.origin, np.float64), *cloud.ground.heights.shape, part, first
-            )
+            _close_ups(cloud.points, np.array(cloud.ground.origin, np.float64), cloud.ground.heights.shape, part, first)
             for cloud, part, first in zip(clouds, proposals, firsts, strict=False)
         ]
         cells, features = (np.concatenate(column) for column in zip(*views, strict=True))

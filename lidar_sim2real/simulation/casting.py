@@ -215,7 +215,7 @@ class ActorTracer:
             radius < distance, np.arcsin(np.minimum(radius / (distance + 1e-9), 1)) + abs(view.yaw_rate) * blur_s, np.pi
         )
         middle = np.arctan2(centres[:, 1], centres[:, 0]) + np.array([[-2 * np.pi], [0], [2 * np.pi]])
-        first, last = np.searchsorted(rays.azimuths, np.float32([middle - half, middle + half]))
+        first, last = np.searchsorted(rays.azimuths, np.array([middle - half, middle + half], np.float32))
         return np.stack([np.broadcast_to(np.arange(len(actors)), first.shape), first, last], axis=-1)[first < last]
 
     def overlay(

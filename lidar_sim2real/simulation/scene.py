@@ -182,7 +182,7 @@ class Scene:
         drift = np.array([*view.velocity @ view.pose[:3, :3], view.yaw_rate]) * self.rig.motion_compensated
         parts = []
         for index, scanner in enumerate(self.scanners):
-            first, last = np.searchsorted(scanner.rays.azimuths, np.float32(sector))
+            first, last = np.searchsorted(scanner.rays.azimuths, np.array(sector, np.float32))
             rows = slice(first, last)
             hits = self.cast(
                 moment, scanner.rays[rows], scanner.pose, (index, first, last) if self.rig.mount == "fixed" else None

@@ -73,7 +73,7 @@ class Learner(pl.LightningModule):
 
     def training_step(self, wrapped: list[Any]) -> Tensor:
         losses = self.network.losses(wrapped[0], self.global_step)  # type: ignore[operator]
-        total = sum(losses.values())
+        total = torch.stack(list(losses.values())).sum()
         self.recent.append({name: float(value.detach()) for name, value in {"loss": total, **losses}.items()})
         return total
 

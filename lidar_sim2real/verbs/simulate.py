@@ -63,7 +63,8 @@ def simulate(
     """
     out = Path(out)
     simulation = Simulation(site=site, sensor=sensor, labels=labels, twin=twin, seed=seed)
-    written, notes = [], []
+    written: list[Path] = []
+    notes: list[str] = []
     if fit_labels:
         convention, notes = _fitted(simulation.labels, fit_labels, kit)
         simulation = simulation.replace(labels=convention)

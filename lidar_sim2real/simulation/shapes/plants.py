@@ -27,8 +27,8 @@ def bush(rng: Generator) -> Mesh:
     radius = np.exp(rng.uniform(np.log(0.25), np.log(1.9)))
     radii = np.array([radius * rng.uniform(1, 1.6), radius, rng.uniform(0.3, 1.0 + radius * 0.4)])
     centre = np.array([0, 0, radii[2] * rng.uniform(0.5, 1)])
-    parts = _lumps(rng, centre, radii, rng.integers(1, 4), pick(rng, [M.HEDGE, M.FOLIAGE, M.FOLIAGE, M.TWIGS]))
-    return Mesh.join([*parts, _leaves(rng, centre, radii, rng.integers(1, 40), 0.05 + radius * 0.04)])
+    parts = _lumps(rng, centre, radii, int(rng.integers(1, 4)), pick(rng, [M.HEDGE, M.FOLIAGE, M.FOLIAGE, M.TWIGS]))
+    return Mesh.join([*parts, _leaves(rng, centre, radii, int(rng.integers(1, 40)), 0.05 + radius * 0.04)])
 
 
 def conifer(rng: Generator) -> Mesh:
@@ -44,7 +44,7 @@ def tree(rng: Generator) -> Mesh:
     young = rng.random() < 0.3
     radius, spread = (rng.uniform(0.03, 0.1), rng.uniform(0.5, 1.5)) if young else rng.uniform((0.1, 1.5), (0.42, 4.5))
     fork = np.array([*rng.normal(0, 0.15, 2), rng.uniform(1.2, 2.4) if young else rng.uniform(1.7, 4.5)])
-    path = [(0, 0, -0.4), fork * 0.4 + rng.normal(0, 0.04, 3), fork]
+    path = np.array([(0, 0, -0.4), fork * 0.4 + rng.normal(0, 0.04, 3), fork])
     parts = [tube(path, np.array([1.3, 1, 0.9]) * radius, M.WOOD, 7)]
     for _ in range(rng.integers(2, 5)):
         tip = fork + spread * np.array([*rng.normal(0, 0.45, 2), 1.1])

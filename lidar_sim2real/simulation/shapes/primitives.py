@@ -15,7 +15,7 @@ Option = TypeVar("Option")
 
 
 def pick(rng: Generator, options: Sequence[Option]) -> Option:
-    return options[rng.integers(len(options))]
+    return options[int(rng.integers(len(options)))]
 
 
 def pick_weighted(rng: Generator, weights: dict[Option, float]) -> Option:

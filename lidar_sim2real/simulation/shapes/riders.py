@@ -28,7 +28,7 @@ def _pedal_cycle(rng: Generator, cargo: bool) -> tuple[list[Mesh], np.ndarray, n
     bar, grips = _handlebar(rng.uniform(0.3, 0.5), rng.uniform(0.92, 1.12), rng.uniform(0.22, 0.31))
     rear_hub = (-0.45, 0, radius)
     struts = [(crank, saddle), (crank, head), (saddle * 0.85, head), (rear_hub, crank), (rear_hub, saddle * 0.85)]
-    parts = [tube(strut, 0.025, M.METAL, 4) for strut in [*struts, ((front, 0, radius), grips.mean(axis=0))]]
+    parts = [tube(np.array(strut), 0.025, M.METAL, 4) for strut in [*struts, ((front, 0, radius), grips.mean(axis=0))]]
     parts += [
         bar,
         _spoked_wheel(-0.45, radius),
