@@ -7,6 +7,7 @@ import argparse
 import tempfile
 import time
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
 
@@ -61,7 +62,7 @@ def objects(frames: list[np.ndarray], background: Background, masts: KDTree) -> 
 
 
 def print_objects(sides: dict[str, list[np.ndarray]], masts: KDTree) -> None:
-    bands = list(zip(RANGES_M, RANGES_M[1:], strict=False))
+    bands = list(pairwise(RANGES_M))
     print("\n| Median points per object | In a frame |", *(f"{near}–{far} m |" for near, far in bands))
     print("|---" * (len(bands) + 2) + "|")
     found = {name: objects(frames, Background(survey(frames)), masts) for name, frames in sides.items()}

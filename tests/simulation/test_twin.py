@@ -165,7 +165,8 @@ def test_unusable_inputs_are_refused(truth, rig, count, cause):
 def test_the_footprint_of_two_sides_is_the_vehicle(heading, length, width):
     steps = np.linspace(0, 1, 50)[:, None]
     turn = np.array([[np.cos(heading), np.sin(heading)], [-np.sin(heading), np.cos(heading)]])
-    box = foot    assert abs(np.sin(box.heading - heading)) < 0.05 and box.length == pytest.approx(length, abs=0.15)
+    box = footprint(np.vstack([steps * (length, 0), steps * (0, width)]) @ turn)
+    assert abs(np.sin(box.heading - heading)) < 0.05 and box.length == pytest.approx(length, abs=0.15)
 
 
 @pytest.mark.parametrize(
