@@ -11,7 +11,7 @@ from lidar_sim2real.simulation.twin.background import Layer
 
 FEWEST_POINTS = 3  # a box with fewer above the ground stands on nothing
 ON_TRAFFIC, ON_STILL, ON_STRUCTURE, ON_NOTHING = "on traffic", "on a still object", "on structure", "on nothing"
-_VERDICTS = {Layer.TRANSIENT: ON_TRAFFIC, Layer.STILL: ON_STILL, Layer.STRUCTURE: ON_STRUCTURE}
+_VERDICTS: dict[int, str] = {Layer.TRANSIENT: ON_TRAFFIC, Layer.STILL: ON_STILL, Layer.STRUCTURE: ON_STRUCTURE}
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ def cover(points: np.ndarray, layers: np.ndarray, boxes: Boxes) -> FrameCoverage
     for inside in rows_inside(points[raised], boxes):
         missed[raised[inside]] = False
         enough = len(inside) >= FEWEST_POINTS
-        verdicts.append(_VERDICTS[Layer(np.bincount(layers[raised[inside]]).argmax())] if enough else ON_NOTHING)
+        verdicts.append(_VERDICTS[int(np.bincount(layers[raised[inside]]).argmax())] if enough else ON_NOTHING)
     return FrameCoverage(transient, np.flatnonzero(missed), boxes, verdicts)
 
 

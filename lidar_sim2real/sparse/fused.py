@@ -118,7 +118,7 @@ def _convolve(
 @kernel
 def _list_pairs(
     line: np.ndarray, start: int, target_step: int, source_step: int, targets: np.ndarray, sources: np.ndarray
-) -> int:
+) -> np.int64:
     """The flat offsets of the rows that one tap joins. Without a branch, which would be guessed wrong too often."""
     count = np.uint64(0)
     for row in range(len(line)):

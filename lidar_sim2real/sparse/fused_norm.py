@@ -46,7 +46,7 @@ class NormalisedRelu(torch.autograd.Function):
         features, output = context.saved_tensors
         to_features = torch.empty_like(features)
         to_residual = torch.empty_like(features if context.needs_input_grad[1] else features[:0])
-        arrays = map(as_array, (gradient.contiguous(), features, output, to_features, to_residual))
+        arrays: Any = map(as_array, (gradient.contiguous(), features, output, to_features, to_residual))
         to_weight, to_bias = map(torch.from_numpy, _backward(*arrays, *context.constants))
         return to_features, to_residual if context.needs_input_grad[1] else None, to_weight, to_bias, None, None, None
 

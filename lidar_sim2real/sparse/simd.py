@@ -14,9 +14,12 @@ import torch
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
-_FEATURES = numba.config.CPU_FEATURES
+# Callers don't pass the typing context that each definition takes first.
+intrinsic: Callable[[Callable], Callable[..., Any]] = numba.extending.intrinsic
+
+_FEATURES = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
 CPU_FEATURES = (binding.get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES).split(",")
 HAS_BFLOAT16 = "+avx512bf16" in CPU_FEATURES
 # A tile of TILE_ROWS × two vectors of sums has to fit in the registers.

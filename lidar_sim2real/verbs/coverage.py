@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
+import cv2
 import numpy as np
 from pydantic import Field, PositiveInt
 
 from lidar_sim2real import progress
-from lidar_sim2real.geometry.boxes import Boxes
 from lidar_sim2real.guard.guard import AdmittedFrame, Guard
 from lidar_sim2real.guard.provenance import Dataset
 from lidar_sim2real.metrics.coverage import ON_NOTHING, ON_STRUCTURE, FrameCoverage, cover, coverage_scores
@@ -83,14 +83,16 @@ def coverage(
 
 def _picture(name: str, points: np.ndarray, result: FrameCoverage, bounds_m: Bounds) -> Picture:
     left, bottom, _, right, top, _ = bounds_m
-    pairs = zip(result.boxes.names, result.verdicts, strict=True)
-    boxes = Boxes.of(result.boxes.values, [on if on in (ON_STRUCTURE, ON_NOTHING) else kind for kind, on in pairs])
-    caption = f"Red: the {len(result.missed):,} of {result.transient:,} transient points that no box covers."
-    picture = birds_eye(
-        points, boxes, title=name, caption=caption, extent_m=(left, bottom, right, top), size_px=_PICTURE_PX
-    )
-    height, width = picture.image.shape[:2]
-    pixels = (points[result.missed, :2] - (left, top)) / (right - left, bottom - top) * (width, height)
-    columns, rows = pixels.astype(int).clip(0, (width - 1, height - 1)).T
+    caption = f"Red: the {len(result.missed):,} of {result.transient:,} transient points missed. Ringed: false boxes."
+    extent_m = left, bottom, right, top
+    picture = birds_eye(points, result.boxes, title=name, caption=caption, extent_m=extent_m, size_px=_PICTURE_PX)
+    size_px = np.array(picture.image.shape[1::-1])
+
+    def pixels(places: np.ndarray) -> np.ndarray:
+        return ((places[:, :2] - (left, top)) / (right - left, bottom - top) * size_px).astype(int).clip(0, size_px - 1)
+
+    columns, rows = pixels(points[result.missed]).T
     picture.image[rows, columns] = _MISSED_COLOUR
+    for centre in pixels(result.boxes.values[np.isin(result.verdicts, (ON_STRUCTURE, ON_NOTHING))]).tolist():
+        cv2.circle(picture.image, centre, 18, (255, 255, 255), 1, cv2.LINE_AA)
     return picture

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from pydantic import NonNegativeInt
+from pydantic import NonNegativeInt, PositiveInt
 
 from lidar_sim2real import progress
 from lidar_sim2real.geometry.boxes import Boxes
@@ -26,7 +26,7 @@ def twin(
     kit: str | Path | None = None,
     dataset: Dataset = "lumpi",
     bounds_m: tuple[float, float, float, float, float, float] | None = None,
-    columns: int | None = None,
+    columns: PositiveInt | None = None,
     seed: NonNegativeInt = 0,
     out: str | Path = "outputs/twin",
 ) -> Outcome:

@@ -3,6 +3,7 @@
 import json
 import tracemalloc
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -144,6 +145,21 @@ def test_memory_does_not_grow_with_the_frames():
     tracemalloc.stop()
     assert peak < 2 * MOST_FRAMES * 2000 * 12
     assert MOST_FRAMES / 2 <= len(sample.frames) <= MOST_FRAMES and sample.bounds_m[3] > 28
+
+
+def test_a_long_recording_is_read_twice_and_a_bare_site_has_no_traffic():
+    rig = Rig(mount="vehicle", lidars=[Lidar(elevations_deg=BEAMS, steps_per_turn=60)])
+    azimuths, elevations = np.meshgrid(np.arange(60) * np.pi / 30, rig.lidars[0].elevations()[10:])
+    flat = np.stack([np.cos(azimuths), np.sin(azimuths), np.tan(elevations)], axis=-1).reshape(-1, 3)
+    points, passes = flat * -2 / flat[:, 2:], []
+    fit = fit_site(lambda: passes.append(1) or [points] * (MOST_FRAMES + 1), rig)
+    assert len(passes) == 2 and not len(fit.stage.spots) and fit.rig.mount == "fixed"
+    np.testing.assert_allclose(fit.stage.mesh.vertices[:, 2], -2, atol=0.02)
+
+
+def test_a_twin_of_the_first_release_still_opens():
+    (frame,) = Generator(Simulation(twin=Path(__file__).parent / "stored_twin")).frames(1)
+    assert len(frame.points) > 10_000 and len(frame.boxes) and np.abs(frame.points[:, :2]).max() <= 18
 
 
 def test_a_sensor_that_is_not_there_is_not_found(truth):

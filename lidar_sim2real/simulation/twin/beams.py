@@ -55,7 +55,7 @@ def _ups(lidar: Lidar, tilts_deg: np.ndarray) -> np.ndarray:
 
 def locate(lidar: Lidar, points: np.ndarray, rng: np.random.Generator) -> tuple[Lidar, float]:
     """The sensor with its tilt and position fitted, and the evidence for them: under `FOUND_SCORE`, it isn't there."""
-    distance_m = np.linalg.norm(points - np.float32(lidar.position_m), axis=1)
+    distance_m = np.linalg.norm(points - np.array(lidar.position_m, np.float32), axis=1)
     usable = np.flatnonzero((distance_m > 3) & (distance_m < lidar.max_range_m))
     if len(usable) < 500:
         return lidar, 0.0

@@ -52,7 +52,8 @@ def fit_site(
     simulation = simulation.replace(site=simulation.site.replace(bounds_m=sample.bounds_m))
     fit = Calibration(simulation, background, sample.frames, structure, patches, sightings.spots())
     overall_drop = partial(fit.correct_drop, by_sector=False)
-    steps = [fit.correct_reach, overall_drop, *[fit.correct_scene] * 3, fit.correct_drop, fit.correct_density]
+    steps: list[Callable[[], None]] = [fit.correct_reach, overall_drop, *[fit.correct_scene] * 3]
+    steps += [fit.correct_drop, fit.correct_density]
     for step in progress.track(steps, "Calibrating"):
         step()
 

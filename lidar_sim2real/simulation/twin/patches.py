@@ -42,7 +42,7 @@ class Patches:
     def mesh(self) -> Mesh:
         crossed = self.axes[:, 2].any(axis=1)
         scale = np.where(crossed, self.openness, np.maximum(self.openness, 1))[:, None]
-        rows = np.concatenate([np.arange(len(crossed)), np.flatnonzero(crossed)])
+        rows = np.concatenate([np.arange(len(self.axes)), np.flatnonzero(crossed)])
         across = np.concatenate([self.axes[:, 0] * scale, (self.axes[:, 2] * scale)[crossed]])
         corners = self.centres[rows, None] + _CORNERS @ np.stack([across, self.axes[rows, 1]], axis=1)
         triangles = 4 * np.arange(len(rows))[:, None, None] + [(0, 1, 2), (0, 2, 3)]
@@ -90,7 +90,7 @@ def fit_patches(points: np.ndarray, ground: HeightField) -> Patches:
     angle = np.arctan2(2 * own[:, 0, 1], own[:, 0, 0] - own[:, 1, 1]) / 2
     normal = np.where(flat[:, None], flat_normal, np.stack([-np.sin(angle), np.cos(angle), 0 * angle], axis=1))
     across = np.cross((0, 0, 1), normal)
-    across /= np.linalg.norm(across, axis=1, keepdims=True)
+    across = across / np.linalg.norm(across, axis=1, keepdims=True)
     axes = np.stack([across, np.cross(normal, across), normal], axis=1)
     halves = np.sqrt(3 * np.einsum("nai,nij,naj->na", axes, own, axes).clip(0)) + 0.02
     # A simulated beam passes a little above or below the real one, and must still find the patch.

@@ -67,7 +67,7 @@ class Sightings:
             lane = others[np.abs(beside) < 1.4]
             if shapes[row] == Shape.PIECE and sums[lane, 0].sum() > 1:
                 groups[row], headings[row] = Group.VEHICLE, np.arctan2(sums[lane, 4].sum(), sums[lane, 3].sum()) / 2
-                places[row] = self._middle(Footprint(*places[row], 1.5, 1.5, headings[row]))
+                places[row] = self._middle(Footprint(places[row, 0], places[row, 1], 1.5, 1.5, headings[row]))
             lane = lane[np.abs(np.cos(headings[lane] - headings[row])) > 0.85]
             headings[row] += np.pi * (sums[lane, 5:7].sum(axis=0) @ _unit(headings[row]) < 0)
             if groups[row] == Group.VEHICLE and not sums[lane, 7].any():
@@ -126,7 +126,7 @@ def _recognise(points: np.ndarray) -> Iterator[tuple[Shape, Footprint, float]]:
     filled = box.length > 2.7 and (inset > 0.4).sum() > 0.5 * len(inset)
     if sum(map(len, people)) > (0.25 if filled else 0.6) * len(points):
         yield from ((Shape.PERSON, footprint(part), 0) for part in people)
-    elif top < 1.1 or (filled and len(inset) > 20):
+    elif (top < 1.1 and box.width < 1.3) or (filled and len(inset) > 20):
         return
     elif box.length > (2.7 if box.width > 1.2 else 3.4):
         back, front = end_heights(0.8)

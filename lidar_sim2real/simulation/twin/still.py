@@ -41,7 +41,9 @@ def road_user_sized(voxels: np.ndarray, presence: np.ndarray, frequent: np.ndarr
             box = footprint(voxels[part])
             filled = len(np.unique(voxels[part, :2], axis=0)) * VOXEL_M > 2.2 * box.length  # unlike a fence's corner
             row_of_cars = filled and height[part].max() > 1.2 and 1.1 < box.width <= _CAR_WIDTH_M
-            tall_enough = (car_high if box.length > _PERSON_WIDTH_M else child_high)[part].any()
+            # Glass returns little, so what has a car's outline may show no more than its bonnet.
+            outlined = box.length < _PERSON_WIDTH_M or _PERSON_WIDTH_M < box.width <= _CAR_WIDTH_M
+            tall_enough = (child_high if outlined else car_high)[part].any()
             sized = tall_enough and (box.length < _CAR_LENGTH_M or row_of_cars)
             skirt = box.length > _PERSON_WIDTH_M and (to_upright_m[part] < 0.5).mean() > 0.35  # of a bush, say
             still[part] = sized and not skirt and not (box.width < 0.7 and _in_a_fence(np.array(box[:2]), columns))
