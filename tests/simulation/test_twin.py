@@ -162,6 +162,12 @@ def test_a_twin_of_the_first_release_still_opens():
     assert len(frame.points) > 10_000 and len(frame.boxes) and np.abs(frame.points[:, :2]).max() <= 18
 
 
+def test_frames_from_a_moving_sensor_are_refused(truth):
+    points = truth[1][0].points[:, :3]
+    with pytest.raises(InputError, match="not of one fixed site"):
+        Background(survey(points + np.float32([3.1, 1.7, 0]) * step for step in range(6)))
+
+
 def test_a_sensor_that_is_not_there_is_not_found(truth):
     elsewhere = DATA_SHEET.lidars[0].replace(position_m=(-10, 14, -2))
     assert locate(elsewhere, truth[1][0].points[:, :3].copy(), np.random.default_rng(0))[0] is elsewhere

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from lidar_sim2real.errors import InputError
 from lidar_sim2real.simulation.twin.still import HEAD_HEIGHT_M, TRAFFIC_HEIGHT_M, VOXEL_M, road_user_sized
 from lidar_sim2real.simulation.twin.survey import CLEARANCE_M, Survey, fit_ground
 
@@ -29,6 +30,12 @@ class Background:
         self.bounds_m, self.ground = sample.bounds_m, fit_ground(sample)
         raised = [points[points[:, 2] > CLEARANCE_M] for points in map(self.levelled, sample.frames)]
         keys, own, near = _occupancy([_keys(points, VOXEL_M) for points in raised])
+        repeated = _look_up(keys, own, _keys(raised[0], VOXEL_M)) > 0.55
+        if len(raised[0]) > 0.2 * len(sample.frames[0]) and repeated.mean() < 0.04:
+            raise InputError(
+                "These frames are not of one fixed site: much stands above the ground, and next to none of it stays "
+                "in place. Give frames from sensors that don't move, all from one set-up."
+            )
         centres = _centres(keys)
         # Leaves sway and are hit by chance, so overhead a larger place has to be occupied, but more reliably.
         coarse_keys, _, coarse_near = _occupancy([_keys(p[p[:, 2] > HEAD_HEIGHT_M], 2 * VOXEL_M) for p in raised])
