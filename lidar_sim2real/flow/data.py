@@ -106,5 +106,5 @@ class FlowBatches:
         while len(pairs) < self.steps_per_block * size:
             pairs += self._source.draw(rng)
         rows = rng.permutation(len(pairs))[: self.steps_per_block * size].reshape(-1, size)
-        batches = ([self._example(*pairs[row], rng) for row in batch] for batch in rows)
+        batches = ([self._example(*pairs[row], rng=rng) for row in batch] for batch in rows)
         return [tuple(map(np.stack, zip(*examples, strict=True))) for examples in batches]

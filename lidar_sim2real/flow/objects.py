@@ -188,7 +188,7 @@ def _likely_shifts(plan: np.ndarray, points: np.ndarray, departed: np.ndarray, e
     shifts = np.zeros((4, 3))
     enough = max(votes.max() // 2, 1)
     for k in range(1, len(shifts)):
-        a, b = divmod(votes.argmax(), votes.shape[1])
+        a, b = divmod(int(votes.argmax()), votes.shape[1])
         if votes[a, b] < enough:
             return shifts[:k]
         shifts[k, 0], shifts[k, 1] = (a - SEARCH_X) * PLAN_M, (b - SEARCH_Y) * PLAN_M

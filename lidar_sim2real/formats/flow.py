@@ -76,7 +76,8 @@ def encode_flo(flow: np.ndarray) -> bytes:
 
 def colour_flow(flow: np.ndarray, full_colour_px: float = 60.0) -> np.ndarray:
     """RGB: hue for direction, saturation for length, black for unknown. One scale serves a whole drive."""
-    length, angle = cv2.cartToPolar(*np.nan_to_num(flow).transpose(2, 0, 1).astype(np.float32), angleInDegrees=True)
+    u, v = cv2.split(cv2.patchNaNs(flow.astype(np.float32, order="C"), 0))
+    length, angle = cv2.cartToPolar(u, v, angleInDegrees=True)
     saturation = 255 * np.sqrt(np.minimum(length / full_colour_px, 1))
     hsv = np.dstack([angle / 2, saturation, 255 * np.isfinite(flow[..., 0])]).astype(np.uint8)
     return cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB)

@@ -136,7 +136,7 @@ class TruthFolder:
         truth = FlowTruth(
             read_flow(occ),
             read_flow(noc) if noc else None,
-            np.atleast_3d(decode_png(read_bytes(objects), str(objects))).any(axis=2) if objects else None,
+            np.atleast_3d(decode_png(read_bytes(objects), str(objects))).max(axis=2) > 0 if objects else None,
         )
         for path, part in ((noc, truth.flow_noc), (objects, truth.foreground)):
             if part is not None and part.shape[:2] != truth.flow.shape[:2]:

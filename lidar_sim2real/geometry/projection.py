@@ -30,7 +30,8 @@ class Camera:
         return pixels @ inverse[:, :2].T + inverse[:, 2]
 
     def contains(self, pixels: np.ndarray) -> np.ndarray:
-        return ((pixels >= -0.5) & (pixels < [self.width - 0.5, self.height - 0.5])).all(axis=-1)
+        u, v = pixels[..., 0] + 0.5, pixels[..., 1] + 0.5
+        return (u >= 0) & (u < self.width) & (v >= 0) & (v < self.height)
 
     def cropped(self, left: float, top: float, width: int, height: int) -> "Camera":
         return Camera(np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]]) @ self.matrix, width, height)

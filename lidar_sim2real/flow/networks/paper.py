@@ -114,7 +114,7 @@ class PaperNetwork(FlowNetwork):
 
 
 def _stacked(grids: np.ndarray) -> np.ndarray:
-    return np.concatenate(list(grids / np.float32([RANGE_UNIT_M, 1])), axis=-1).transpose(2, 0, 1)
+    return np.concatenate(list(grids / np.array([RANGE_UNIT_M, 1], np.float32)), axis=-1).transpose(2, 0, 1)
 
 
 def _deconvolution(inputs: int, outputs: int) -> nn.Sequential:

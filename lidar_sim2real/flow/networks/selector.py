@@ -64,8 +64,8 @@ class Selector(FlowNetwork):
         part = flow[top : top + WINDOW_ROWS, left : left + WINDOW_COLUMNS]
         target[: part.shape[0], : part.shape[1]] = part
         shift = rng.normal(0, 0.7, 2)  # pixels: no calibration is perfect
-        corner = STRIDE * np.array([left, top]) + shift
-        features, flows = describe(pair.motion, camera.cropped(*corner, STRIDE * WINDOW_COLUMNS, BENCHMARK_HEIGHT))
+        u, v = STRIDE * np.array([left, top]) + shift
+        features, flows = describe(pair.motion, camera.cropped(u, v, STRIDE * WINDOW_COLUMNS, BENCHMARK_HEIGHT))
         if rng.random() < 0.5:  # flows are only compared with one another, so they keep their sign
             features[..., SIDEWAYS_FEATURE] *= -1
             features, flows, target = features[:, ::-1], flows[:, ::-1], target[:, ::-1]
