@@ -18,6 +18,7 @@ from lidar_sim2real.simulation.twin.sightings import Sightings, rates_around
 from lidar_sim2real.simulation.twin.survey import CLEARANCE_M
 
 _SCENES, _FRAMES_PER_SCENE = 3, 6
+_DENSITY_SCENES = 10  # the last step, so nothing later averages its luck out
 _REACH_FACTORS = (0.35, 0.5, 0.7, 1, 1.4, 2)
 _PLACES, _SAMPLING = 40, 3
 _LEAST_DROP = 0.005
@@ -116,12 +117,12 @@ class Calibration:
         """
         counts = coo_array((self._real_density.size, self._keep.size)).tocsr()
         to_sensors = np.array([np.linalg.inv(pose_of(lidar))[:2] for lidar in self.rig.lidars], np.float32)
-        for frame in self._simulate(2 * _SCENES):
+        for frame in self._simulate(_DENSITY_SCENES):
             points, sensors, rings = (column[::_SAMPLING] for column in (frame.points, frame.sensors, frame.rings))
             x, y = np.einsum("nij,nj->in", to_sensors[sensors, :, :3], points[:, :3]) + to_sensors[sensors, :, 3].T
             sectors = ((np.arctan2(y, x) / (2 * np.pi) + 0.5) * SECTORS).astype(int) % SECTORS
             rays = np.ravel_multi_index((sensors, rings, sectors), self._keep.shape)
-            weights = np.full(len(rays), _SAMPLING / (2 * _SCENES * _FRAMES_PER_SCENE))
+            weights = np.full(len(rays), _SAMPLING / (_DENSITY_SCENES * _FRAMES_PER_SCENE))
             counts += coo_array((weights, (self._places(points), rays)), counts.shape)
 
         def blurred(density: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ from lidar_sim2real.simulation.twin.sightings import Sightings
 from lidar_sim2real.simulation.twin.survey import Bounds, Survey, crop, survey
 
 _POINTS_TO_LOCATE = 300_000
-_TILT_DEG, _VARIATION = 0.03, 0.3  # a mast sways and the weather changes, but this is one known rig
+_TILT_DEG, _VARIATION = 0.01, 0.2  # a mast sways and the weather changes, but this is one known rig
 
 
 @dataclass(frozen=True, eq=False)
