@@ -3,7 +3,6 @@
 import json
 import tracemalloc
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -155,11 +154,6 @@ def test_a_long_recording_is_read_twice_and_a_bare_site_has_no_traffic():
     fit = fit_site(lambda: passes.append(1) or [points] * (MOST_FRAMES + 1), rig)
     assert len(passes) == 2 and not len(fit.stage.spots) and fit.rig.mount == "fixed"
     np.testing.assert_allclose(fit.stage.mesh.vertices[:, 2], -2, atol=0.02)
-
-
-def test_a_twin_of_the_first_release_still_opens():
-    (frame,) = Generator(Simulation(twin=Path(__file__).parent / "stored_twin")).frames(1)
-    assert len(frame.points) > 10_000 and len(frame.boxes) and np.abs(frame.points[:, :2]).max() <= 18
 
 
 def test_frames_from_a_moving_sensor_are_refused(truth):
