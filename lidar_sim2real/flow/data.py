@@ -1,7 +1,7 @@
 """Training pairs, simulated or real, and batches of them."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import astuple, dataclass, fields
 from functools import cached_property
 from pathlib import Path
@@ -97,7 +97,8 @@ class SimulatedPairs:
 
 class FlowBatches:
     def __init__(self, source: PairSource, network: FlowNetwork, experiment: FlowExperiment) -> None:
-        self._source, self._example, self._experiment = source, type(network).example, experiment
+        self._source, self._experiment = source, experiment
+        self._example: Callable[..., Arrays] = network.example  # a plain function, so workers get no weights
         self.steps_per_block = max(PAIRS_PER_BLOCK // experiment.batch_size, 1)
 
     def block(self, index: int) -> list[Arrays]:
@@ -106,5 +107,5 @@ class FlowBatches:
         while len(pairs) < self.steps_per_block * size:
             pairs += self._source.draw(rng)
         rows = rng.permutation(len(pairs))[: self.steps_per_block * size].reshape(-1, size)
-        batches = ([self._example(*pairs[row], rng=rng) for row in batch] for batch in rows)
+        batches = ([self._example(*pairs[row], rng) for row in batch] for batch in rows.tolist())
         return [tuple(map(np.stack, zip(*examples, strict=True))) for examples in batches]

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from lidar_sim2real.flow.networks.base import FlowNetwork
 
 GEOMETRY = "geometry"
+PAIRS_AT_ONCE = 2
 
 
 @dataclass(frozen=True)
@@ -77,11 +78,11 @@ class FlowEstimator:
         return enlarge(geometric_flow(pair.motion, view), view)
 
     def along(self, files: PairFiles, full_image: bool = False) -> Iterator[np.ndarray]:
-        """Each pair's flow in order. The next is worked out while the caller handles this one."""
-        with ThreadPoolExecutor(1) as pool:
+        """Each pair's flow in order. The next ones are worked out while the caller handles this one."""
+        with ThreadPoolExecutor(PAIRS_AT_ONCE) as pool:
             pending: deque[Future[np.ndarray]] = deque()
             for index in range(len(files)):
                 pending.append(pool.submit(lambda i: self.estimate(*files[i], full_image), index))
-                if len(pending) > 1:
+                if len(pending) > PAIRS_AT_ONCE:
                     yield pending.popleft().result()
             yield from (last.result() for last in pending)
