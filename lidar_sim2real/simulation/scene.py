@@ -140,14 +140,15 @@ class Scene:
         tilt, sway = self._tilt(), self.rng.uniform(0, 2 * np.pi, 2)
         for step in range(count):
             time_s, moving, view = step / rate_hz, self.traffic.actors(), Viewpoint(np.eye(4), np.zeros(3))
+            present = self.traffic.remaining_m() > 1  # at its road's end, an actor waits unseen to come round again
             if ego is not None:
                 bounce = (
                     0.003
                     * np.sin(sway + time_s * np.array([7, 5]))
                     * min(np.linalg.norm(moving[ego]["velocity"]) / 10, 1)
                 )
-                view, moving = self._view_from(moving[ego], tilt + bounce), np.delete(moving, ego)
-            yield Moment(time_s, np.concatenate([moving, standing]), view)
+                view, present[ego] = self._view_from(moving[ego], tilt + bounce), False
+            yield Moment(time_s, np.concatenate([moving[present], standing]), view)
             self.traffic.advance(1 / rate_hz)
             standing["position"] += standing["velocity"] / rate_hz
 
