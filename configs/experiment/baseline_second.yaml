@@ -6,4 +6,4 @@ variants: [{share: 0.3, sensor: random}]
 sector_deg: 90
 thinning: [0.7, 1.5]
 batch_size: 2
-steps: 400
+steps: 320

@@ -22,7 +22,7 @@ BACKBONES: dict[str, type[Backbone]] = {"sparse_unet": SparseUNet, "pointpillars
 FINAL_OVERLAP = 0.12
 _PROPOSAL_OVERLAP, _FAINTEST_LOGIT, _MATCH_IOU = 0.3, -3.0, 0.2
 _REFERENCE_SIZE_M = 2.0
-_LOOKS, _WORTH_ANOTHER_LOOK = 2, 0.02
+_WORTH_ANOTHER_LOOK, _TRUSTED_PROPOSAL = 0.02, 0.35
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,18 +78,25 @@ class Network(nn.Module):
     def guess(self, cloud: Cloud, most: int) -> Guesses:
         votes = self._vote([cloud])
         guesses, sites = votes.best(0, most)
-        if self.refiner:
-            rows = np.arange(len(sites))
-            for _ in range(_LOOKS):
-                boxes = guesses.boxes[rows]
-                closer = decode(self.refiner([cloud], [boxes], votes.features[sites[rows]]).cpu().numpy(), boxes)
-                guesses.boxes[rows], guesses.qualities[rows], guesses.classes[rows] = (
-                    closer.boxes,
-                    closer.qualities,
-                    closer.classes,
-                )
-                rows = rows[closer.qualities > _WORTH_ANOTHER_LOOK]
-        return fuse(guesses, FINAL_OVERLAP, most)[0]
+        return fuse(
+            self._refined(cloud, guesses, votes.features[sites]) if self.refiner else guesses, FINAL_OVERLAP, most
+        )[0]
+
+    def _refined(self, cloud: Cloud, proposals: Guesses, context: Tensor) -> Guesses:
+        """Two looks, the second from the corrected box."""
+
+        def look(boxes: np.ndarray, features: Tensor) -> Guesses:
+            assert self.refiner
+            return decode(self.refiner([cloud], [boxes], features).cpu().numpy(), boxes)
+
+        result = look(proposals.boxes, context)
+        rows = np.flatnonzero(result.qualities > _WORTH_ANOTHER_LOOK)
+        again = look(result.boxes[rows], context[rows])
+        result.boxes[rows], result.classes[rows] = again.boxes, again.classes
+        result.qualities[rows] = np.sqrt(result.qualities[rows] * again.qualities)
+        # The second stage learns from a frame's best proposals, and is too kind to the faint ones below them.
+        result.qualities[:] *= np.minimum(proposals.qualities / _TRUSTED_PROPOSAL, 1)
+        return result
 
     def losses(self, batch: Batch, step: int) -> dict[str, Tensor]:
         votes = self._vote(batch.clouds)
