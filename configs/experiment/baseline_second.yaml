@@ -6,4 +6,5 @@ variants: [{share: 0.3, sensor: random}]
 sector_deg: 90
 thinning: [0.7, 1.5]
 batch_size: 2
-steps: 320
+steps: 500
+trainer: {workers: 0}  # these networks need every core, and little data

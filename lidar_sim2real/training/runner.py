@@ -20,6 +20,7 @@ from lidar_sim2real.shards import usable_cores
 from lidar_sim2real.training.experiment import Experiment
 from lidar_sim2real.training.optimiser import Muon, schedule
 
+METRICS = "metrics.csv"
 _STEPS_PER_ROW = 50
 log = logging.getLogger(__name__)
 
@@ -116,7 +117,7 @@ class _Bookkeeping(pl.Callback):
             return
         with storage.atomic_file(self.state_path) as staged:
             trainer.save_checkpoint(staged)
-        write_history(self.state_path.with_name("metrics.csv"), history)
+        write_history(self.state_path.with_name(METRICS), history)
 
 
 def write_history(path: Path, history: list[dict[str, float]]) -> None:
@@ -127,10 +128,16 @@ def write_history(path: Path, history: list[dict[str, float]]) -> None:
     storage.write_atomic(path, text.getvalue().encode())
 
 
+def last_metrics(out: Path) -> dict[str, float | None]:
+    """The loss and the training time of the finished run in `out`."""
+    rows = csv.DictReader((out / METRICS).read_text().splitlines()) if (out / METRICS).is_file() else ()
+    return {name: float(row[name]) for row in list(rows)[-1:] for name in ("loss", "seconds")}
+
+
 def fit(
     network: nn.Module, batches: Batches, experiment: Experiment, out: Path, inputs: str, finish: Callable[[], object]
-) -> dict[str, float]:
-    """Train in place, resuming an interrupted run with the same `inputs` digest, and return the last metrics.
+) -> None:
+    """Train in place, resuming an interrupted run with the same `inputs` digest.
 
     `finish` stores the result. It is called on the first rank only, before the resume state is dropped.
     """
@@ -169,8 +176,7 @@ def fit(
             torch.set_num_threads(threads)
     network.eval()
     if trainer.is_global_zero:
-        write_history(out / "metrics.csv", learner.history)
+        write_history(out / METRICS, learner.history)
         finish()
         storage.remove(state)
     trainer.strategy.barrier()
-    return learner.history[-1]

@@ -14,7 +14,7 @@ from lidar_sim2real.errors import InputError
 from lidar_sim2real.guard.labelled import LabelledSet
 from lidar_sim2real.simulation.generator import Generator
 from lidar_sim2real.training.checkpoint import FILE_NAME, Checkpoint, find_checkpoint, is_trained
-from lidar_sim2real.training.runner import fit
+from lidar_sim2real.training.runner import METRICS, fit, last_metrics
 from lidar_sim2real.verbs.outcome import Outcome
 
 
@@ -48,9 +48,9 @@ def train_detector(experiment: DetectionExperiment, out: Path) -> Outcome:
         for file in labelled.files:
             inputs.update(file.boxes.values.tobytes() + file.boxes.names.tobytes())
     path, key, notes = out / FILE_NAME, inputs.hexdigest()[:16], labelled.notes if labelled is not None else []
-    written = [path, out / "metrics.csv"]
+    written = [path, out / METRICS]
     if is_trained(path, key):
-        return Outcome(written, {}, [*notes, f"{path} was already trained with these settings."])
+        return Outcome(written, last_metrics(out), [*notes, f"{path} was already trained with these settings."])
     storage.check_replaceable(*written)
     network = _first_network(experiment, parent)
 
@@ -58,5 +58,5 @@ def train_detector(experiment: DetectionExperiment, out: Path) -> Outcome:
         spec, settings = network.spec.model_dump(mode="json"), experiment.model_dump(mode="json", exclude={"trainer"})
         Checkpoint("detection", spec, network.state_dict(), provenance, settings, key).save(path)
 
-    last = fit(network, TrainingData(experiment, network.spec.classes, labelled), experiment, out, key, save)
-    return Outcome(written, {"loss": last["loss"], "seconds": last["seconds"]}, notes)
+    fit(network, TrainingData(experiment, network.spec.classes, labelled), experiment, out, key, save)
+    return Outcome(written, last_metrics(out), notes)

@@ -1,11 +1,9 @@
 """Flow behind the `train` verb: from an experiment to a checkpoint."""
 
 import hashlib
-from contextlib import suppress
 from pathlib import Path
 
 from lidar_sim2real import storage
-from lidar_sim2real.errors import InputError
 from lidar_sim2real.flow.candidates import STRIDE
 from lidar_sim2real.flow.data import FlowBatches, PairSource, SimulatedPairs
 from lidar_sim2real.flow.estimator import FlowEstimator
@@ -14,8 +12,8 @@ from lidar_sim2real.flow.model import build_network
 from lidar_sim2real.flow.real import RealPairs
 from lidar_sim2real.formats.flow import FlowTruth, benchmark_window
 from lidar_sim2real.metrics.flow import FlowErrors
-from lidar_sim2real.training.checkpoint import FILE_NAME, Checkpoint
-from lidar_sim2real.training.runner import fit
+from lidar_sim2real.training.checkpoint import FILE_NAME, Checkpoint, is_trained
+from lidar_sim2real.training.runner import METRICS, fit, last_metrics
 from lidar_sim2real.verbs.outcome import Outcome
 
 
@@ -24,11 +22,10 @@ def train_flow(experiment: FlowExperiment, out: Path) -> Outcome:
     source: PairSource = RealPairs(experiment) if experiment.real else SimulatedPairs(experiment)
     key = hashlib.sha256((experiment.result_digest() + source.digest()).encode()).hexdigest()[:16]
     path = out / FILE_NAME
-    written = [path, out / "metrics.csv"]
-    with suppress(InputError):
-        if Checkpoint.load(path).inputs == key:
-            notes = [*source.notes, f"{path} was already trained with these settings."]
-            return Outcome(written, _validate(FlowEstimator.load(path), source), notes)
+    written = [path, out / METRICS]
+    if is_trained(path, key):
+        notes = [*source.notes, f"{path} was already trained with these settings."]
+        return Outcome(written, _validate(FlowEstimator.load(path), source) | last_metrics(out), notes)
     storage.check_replaceable(*written)
     network = build_network(experiment.model, experiment.seed)
 
@@ -36,9 +33,9 @@ def train_flow(experiment: FlowExperiment, out: Path) -> Outcome:
         settings = experiment.model_dump(mode="json", exclude={"trainer"})
         Checkpoint("flow", settings["model"], network.state_dict(), source.provenance, settings, key).save(path)
 
-    last = fit(network, FlowBatches(source, network, experiment), experiment, out, key, save)
+    fit(network, FlowBatches(source, network, experiment), experiment, out, key, save)
     scores = _validate(FlowEstimator(network), source)
-    return Outcome(written, {**scores, "loss": last["loss"], "seconds": last["seconds"]}, source.notes)
+    return Outcome(written, scores | last_metrics(out), source.notes)
 
 
 def _validate(estimator: FlowEstimator, source: PairSource) -> dict[str, float | None]:

@@ -4,7 +4,6 @@ Finished runs are kept in --out and not repeated.
 """
 
 import argparse
-import csv
 from pathlib import Path
 
 from detector import SETS, matched, real_frames, summary
@@ -43,8 +42,8 @@ def main() -> None:
     sets = [real_frames(options.data, name) for name in SETS]
     print("| Run | Training, s | `contest/drive` | `contest/frames` |\n|---|---|---|---|")
     for name in options.runs:
-        checkpoint, metrics = train(known[name], out=options.out / name).written
-        seconds = float(list(csv.DictReader(metrics.read_text().splitlines()))[-1]["seconds"])
+        trained = train(known[name], out=options.out / name)
+        checkpoint, seconds = trained.written[0], trained.scores["seconds"]
         scores = [summary(matched(Detector.load(checkpoint), frames)) for frames in sets]
         print(f"| {name} | {seconds:.0f} | {' | '.join(scores)} |", flush=True)
 
