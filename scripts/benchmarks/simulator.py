@@ -18,10 +18,10 @@ from lidar_sim2real.simulation.mesh import Mesh
 from lidar_sim2real.simulation.scene import Scene
 from lidar_sim2real.simulation.shapes import catalogue
 
-CASES = {
+CASES = {  # the site, the share of the rays, and the frames in a scene as in training
     "64-beam sweep": ("street", 1, 16),
-    "LUMPI training frame": ("lumpi", 0.26, 16),
-    "LUMPI frame, full density": ("lumpi", 1, 16),
+    "LUMPI training frame": ("lumpi", 0.26, 12),
+    "LUMPI frame, full density": ("lumpi", 1, 12),
 }
 
 
