@@ -55,7 +55,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds lumpi/")
     parser.add_argument("--checkpoint", default="lumpi")
-    parser.add_argument("--steps", type=int, default=500, help="of fine-tuning; 0 skips it")
+    parser.add_argument("--steps", type=int, default=400, help="of fine-tuning; 0 skips it")
     parser.add_argument("--out", type=Path, default=Path("outputs/benchmarks/roadside"))
     options = parser.parse_args()
     simulated(options.checkpoint)
