@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 from numpy.random import Generator
 
-from lidar_sim2real.errors import InputError
 from lidar_sim2real.geometry.boxes import LabelledFrame
 from lidar_sim2real.geometry.poses import make_pose, transform_points
 from lidar_sim2real.simulation.actors import deal, dress, hulls, stand, without_overlaps
@@ -120,23 +119,11 @@ class Scene:
         actors = without_overlaps(actors, np.vstack([self.stage.obstacles, hulls(ego)]))
         return Moment(0, actors, self._view_from(ego[0], self._tilt()))
 
-    def _choose_ego(self, count: int, rate_hz: float) -> int:
-        """A vehicle near the middle of the site whose road lasts for the whole drive."""
-        actors = self.traffic.actors()
-        top_speed = max(route.speeds_m_s.max() for route in self.stage.routes) * 1.15
-        able = np.flatnonzero(
-            (actors["group"] == Group.VEHICLE) & (self.traffic.remaining_m() > top_speed * count / rate_hz)
-        )
-        if not len(able):
-            raise InputError("No vehicle can carry the sensor on this drive. Raise site.vehicles_per_km.")
-        distances = np.hypot(*actors["position"][able, :2].T)
-        return int(able[np.argmin(distances + self.rng.uniform(0, 90, len(able)))])
-
     def moments(self, count: int, rate_hz: float) -> Iterator[Moment]:
         """Consecutive moments. Actors are rigid, and those on spots keep their velocity."""
+        ego = self.traffic.add_carrier(self.rng, _EGO_SIZE_M) if self.rig.mount == "vehicle" else None
         moving = self.traffic.actors()
         standing = without_overlaps(self._standing(), np.vstack([self.stage.obstacles, hulls(moving)]))
-        ego = self._choose_ego(count, rate_hz) if self.rig.mount == "vehicle" else None
         tilt, sway = self._tilt(), self.rng.uniform(0, 2 * np.pi, 2)
         for step in range(count):
             time_s, moving, view = step / rate_hz, self.traffic.actors(), Viewpoint(np.eye(4), np.zeros(3))

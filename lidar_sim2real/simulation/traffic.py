@@ -7,7 +7,8 @@ from numpy.random import Generator
 
 from lidar_sim2real.geometry.boxes import wrap_angle
 from lidar_sim2real.jit import kernel
-from lidar_sim2real.simulation.actors import dress, stand, without_overlaps
+from lidar_sim2real.simulation.actors import ACTOR, dress, stand, without_overlaps
+from lidar_sim2real.simulation.shapes.primitives import pick
 from lidar_sim2real.simulation.stage import Group, Stage
 from lidar_sim2real.simulation.wardrobe import Wardrobe
 
@@ -131,15 +132,17 @@ def _drive(table: np.ndarray, agents: np.ndarray, phases: int, clock_s: float, s
 
 class Traffic:
     def __init__(self, rng: Generator, stage: Stage, wardrobe: Wardrobe) -> None:
-        routes = [route for route in stage.routes if wardrobe.offers(np.array([route.group]))[0]]
-        self._ground, self._clock_s = stage.ground, rng.uniform(0, 100)
+        routes = stage.routes
+        self._routes, self._ground, self._clock_s = stage.routes, stage.ground, rng.uniform(0, 100)
         self._phases = max((route.phase for route in routes), default=0) + 1
         self._table = np.vstack([np.empty((0, 4)), *(np.column_stack([r.points, r.speeds_m_s]) for r in routes)])
         firsts = np.cumsum([0, *(len(route.points) for route in routes)])
         facts = np.array(
             [(first, len(r.points), r.stop_m, r.phase, r.group) for first, r in zip(firsts, routes, strict=False)]
         )
-        facts = np.repeat(facts.reshape(-1, 5), rng.poisson([route.users for route in routes]), axis=0)
+        facts = np.repeat(
+            facts.reshape(-1, 5), rng.poisson([r.users * wardrobe.offers(np.array(r.group)) for r in routes]), axis=0
+        )
         count, groups = len(facts), facts[:, 4].astype(np.int64)
         self._actors, self._agents = dress(rng, wardrobe, groups), np.zeros(count, _AGENT)
         agents, walks = self._agents, groups == Group.PERSON
@@ -165,6 +168,20 @@ class Traffic:
         actors, places = self._actors.copy(), _locate(self._table, agents)
         stand(actors, self._ground, places[:, :3], np.arctan2(places[:, 4], places[:, 3]), agents["speed"])
         return actors
+
+    def add_carrier(self, rng: Generator, size_m: tuple[float, float, float]) -> int:
+        """Make room in a lane that leads to the junction for the rig's own vehicle, and return its index."""
+        index = pick(rng, [index for index, route in enumerate(self._routes) if route.group == Group.VEHICLE])
+        route, agent, actor = self._routes[index], np.zeros(1, _AGENT), np.zeros(1, ACTOR)
+        row = max(int(np.argmin(np.hypot(*route.points.T[:2])) - rng.uniform(15, 70)), 5)
+        agent["first"], agent["rows"] = sum(len(r.points) for r in self._routes[:index]), len(route.points)
+        agent["stop_m"], agent["phase"], agent["along_m"] = route.stop_m, route.phase, row
+        agent["length"], agent["width"], agent["pace"], agent["speed"] = *size_m[:2], 1, route.speeds_m_s[row] * 0.8
+        actor["id"], actor["size"] = -1, size_m
+        lane = route.points[max(row - 14, 0) : row + 14 + int(agent["speed"][0] * 1.5), :2]
+        clear = np.linalg.norm(_locate(self._table, self._agents)[:, None, :2] - lane, axis=2).min(axis=1) > 2
+        self._actors, self._agents = np.append(self._actors[clear], actor), np.append(self._agents[clear], agent)
+        return len(self._agents) - 1
 
     def remaining_m(self) -> np.ndarray:
         """How much of its route each actor has left."""

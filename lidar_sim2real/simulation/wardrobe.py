@@ -45,4 +45,4 @@ class Wardrobe:
     def choose(self, rng: Generator, groups: np.ndarray) -> np.ndarray:
         """An asset's index for each of these offered groups."""
         totals = self._totals[groups]
-        return (totals <= rng.random((len(groups), 1)) * totals[:, -1:]).sum(axis=1)
+        return (totals[:, :-1] <= rng.random((len(groups), 1)) * totals[:, -1:]).sum(axis=1)

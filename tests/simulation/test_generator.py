@@ -137,3 +137,11 @@ def test_users_meshes_become_scenery_and_actors(tmp_path):
     assert (
         (np.abs(found[0].points[:, :3] - (3.5, 1, 2.5)) < (3.6, 1.1, 1.6)).all(axis=1) & (found[0].owners < 0)
     ).sum() > 5
+
+
+def test_the_rig_drives_on_an_empty_road_and_kinds_can_be_left_out():
+    site = Site.load("street").replace(vehicles_per_km=(0, 0), side_roads=(0, 0), mix={"bicycle": 1})
+    drive = list(Generator(Simulation(site=site)).sequence(0, 30, 1, density=0.02))
+    steps = np.linalg.norm(np.diff([frame.pose[:2, 3] for frame in drive], axis=0), axis=1)
+    assert steps.min() > 3 and steps.max() < 16
+    assert {name for frame in (*drive, *frames(3, site=site)) for name in frame.boxes.names} == {"Cyclist"}
