@@ -8,4 +8,5 @@ thinning: [0.65, 1]
 frames_per_scene: 12
 batch_size: 4
 proposals: 64
+cached_scenes: 70
 steps: 9000

@@ -55,7 +55,7 @@ class DetectionExperiment(Experiment):
         360  # of a vehicle's sweep; narrow ones make batches more varied
     )
     densities: Annotated[tuple[Share, ...], Field(min_length=1)] = (1,)  # a scene keeps one of these shares of its rays
-    thinning: Span = (1, 1)  # each use keeps a share of the points in this span
+    thinning: Span = (1, 1)  # each use keeps a share of the points in this span; from 1 up, all
     proposals: PositiveInt = 28  # boxes a frame that the second stage learns from
     cached_scenes: NonNegativeInt = 200  # the first scenes are kept on disk for runs with the same simulation
     start_from: str | None = None  # a checkpoint to fine-tune

@@ -1,5 +1,6 @@
 """The settings that every training run has."""
 
+from importlib.metadata import version
 from typing import ClassVar
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -30,5 +31,6 @@ class Experiment(Preset):
     trainer: Hardware = Hardware()
 
     def result_digest(self) -> str:
-        """Like `digest`, without the settings that can't change the trained weights."""
-        return self.replace(trainer=Hardware(devices=self.trainer.devices * self.trainer.nodes)).digest()
+        """Like `digest`, with the release and without the hardware settings that can't change the weights."""
+        ranks = Hardware(devices=self.trainer.devices * self.trainer.nodes)
+        return self.replace(trainer=ranks).digest() + version("lidar-sim2real")

@@ -1,5 +1,6 @@
 """KITTI Flow 2015 behind the `submit` and `score` verbs."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -64,13 +65,7 @@ def submit_kitti_flow(
     write_atomic(written[0], zip_bytes(entry))
     write_json(written[1], {**scores, "pairs": scorer.by_pair})
     write_json(written[2], provenance)
-    rows = [[name, *pair_scores.values()] for name, pair_scores in scorer.by_pair.items()]
-    tables = [Table("Each pair", ["pair", *scores], rows, "EPE in pixels, the rest in per cent.")] if rows else []
-    published = kitti_flow.PUBLISHED if truths else {}
-    report = Report(
-        "KITTI Flow 2015", notes, scores, published, tables=tables, pictures=pictures, provenance=provenance
-    )
-    write_report(out, report)
+    write_report(out, replace(_report(scorer, scores, notes), pictures=pictures, provenance=provenance))
     return Outcome(written, scores, notes)
 
 
@@ -78,7 +73,14 @@ def score_kitti_flow(*, submission: str | Path, reference: str | Path, out: str 
     """Score a zip or folder against KITTI's training folder, or one flow file against another."""
     scorer = kitti_flow.score_entry(submission, reference)
     scores = scorer.errors.scores()
-    return Outcome([write_json(Path(out) / "scores.json", {**scores, "pairs": scorer.by_pair})], scores, scorer.notes)
+    written = [write_json(Path(out) / "scores.json", {**scores, "pairs": scorer.by_pair})]
+    return Outcome([*written, write_report(Path(out), _report(scorer, scores, scorer.notes))], scores, scorer.notes)
+
+
+def _report(scorer: kitti_flow.Scorer, scores: dict[str, float | None], notes: list[str]) -> Report:
+    rows = [[name, *pair_scores.values()] for name, pair_scores in scorer.by_pair.items()]
+    tables = [Table("Each pair", ["pair", *scores], rows, "EPE in pixels, the rest in per cent.")] if rows else []
+    return Report("KITTI Flow 2015", notes, scores, kitti_flow.PUBLISHED if rows else {}, tables=tables)
 
 
 def _pictures(name: str, flow: np.ndarray, truth: FlowTruth | None) -> list[Picture]:

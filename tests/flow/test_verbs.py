@@ -42,6 +42,7 @@ def test_the_upload_is_named_by_the_mapping_and_scores_as_reported(kitti, refere
     assert zipfile.ZipFile(upload).namelist() == ["flow/000001_10.png"]
     assert read_flow(upload / "flow/000001_10.png").shape == (375, 1242, 2)
     scored = score(challenge="kitti_flow", submission=upload, reference=reference, out=tmp_path / "score")
+    assert "Each pair" in (tmp_path / "score" / "report.html").read_text()
     assert scored.scores == entry.scores and entry.scores["fl_all"] < 30
     assert json.loads((tmp_path / "entry/scores.json").read_text())["fl_all"] == entry.scores["fl_all"]
 
