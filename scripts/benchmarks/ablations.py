@@ -46,6 +46,9 @@ def main() -> None:
         checkpoint, seconds = trained.written[0], trained.scores["seconds"]
         scores = [summary(matched(Detector.load(checkpoint), frames)) for frames in sets]
         print(f"| {name} | {seconds:.0f} | {' | '.join(scores)} |", flush=True)
+    if {"quick", "another_seed"} <= {*options.runs}:
+        fused = Detector.load([options.out / "quick", options.out / "another_seed"])
+        print(f"| both seeds, fused | | {' | '.join(summary(matched(fused, frames)) for frames in sets)} |")
 
 
 if __name__ == "__main__":
