@@ -9,7 +9,6 @@ from typing import TypeVar
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from pydantic import ValidationError
 
 from lidar_sim2real.detection.coding import Guesses
 from lidar_sim2real.detection.config import Trained
@@ -29,12 +28,7 @@ _THOROUGH_VIEWS = [View(mirror, turn) for turn in (0, 0.12, np.pi, np.pi - 0.12)
 
 
 def load_network(checkpoint: Checkpoint, source: str | Path) -> Network:
-    try:
-        network = Network(Trained.model_validate(checkpoint.model))
-        network.load_state_dict(checkpoint.weights)
-    except (ValidationError, RuntimeError) as error:
-        raise InputError(f"{source} is damaged: its weights and its model config don't fit together.") from error
-    return network
+    return checkpoint.network(lambda model: Network(Trained.model_validate(model)), source)
 
 
 class Detector:
@@ -102,9 +96,11 @@ class Detector:
 
     def _centre(self, cloud: np.ndarray) -> np.ndarray:
         """A roadside frame may be in map coordinates, far from their origin."""
+        if self.model.sensor_at_origin:
+            return np.zeros(3)
         sample = cloud[:: len(cloud) // 2000 + 1, :3]
         sample = sample[np.isfinite(sample).all(axis=1) & sample.any(axis=1)]
-        if self.model.sensor_at_origin or not len(sample):
+        if not len(sample):
             return np.zeros(3)
         middle = np.round(np.median(sample.astype(np.float64), axis=0))
         return middle * (np.abs(middle).max() > self.model.reach_m / 3)

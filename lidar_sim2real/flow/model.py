@@ -4,7 +4,6 @@ from pathlib import Path
 
 import torch
 
-from lidar_sim2real.errors import InputError
 from lidar_sim2real.flow.experiment import FlowModel
 from lidar_sim2real.flow.networks.base import FlowNetwork
 from lidar_sim2real.flow.networks.paper import PaperNetwork
@@ -21,9 +20,5 @@ def build_network(model: FlowModel, seed: int = 0) -> FlowNetwork:
 
 def load_network(source: str | Path) -> tuple[FlowNetwork, Provenance]:
     checkpoint = Checkpoint.load(source, "flow")
-    try:
-        network = build_network(FlowModel.model_validate(dict(checkpoint.model)))
-        network.load_state_dict(checkpoint.weights)
-    except (RuntimeError, TypeError, ValueError) as error:
-        raise InputError(f"{source} is damaged: its weights and its model config don't fit together.") from error
+    network = checkpoint.network(lambda model: build_network(FlowModel.model_validate(model)), source)
     return network.eval().to("cuda" if torch.cuda.is_available() else "cpu"), checkpoint.provenance

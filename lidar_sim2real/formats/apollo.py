@@ -12,6 +12,7 @@ import numpy as np
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.archive import list_files
 from lidar_sim2real.formats.clouds import SUFFIXES, frame_name
+from lidar_sim2real.formats.predictions import MAX_BOXES_PER_FRAME
 from lidar_sim2real.formats.text import Row, read_rows
 from lidar_sim2real.geometry.boxes import Boxes
 
@@ -19,7 +20,6 @@ Item = TypeVar("Item")
 BySequence = dict[str, dict[int, Item]]  # sequence name, then frame number in rising order
 
 DETECTIONS, TRACKS = "detection_result", "tracking_result"
-MAX_BOXES_PER_FRAME = 20_000
 MAX_COORDINATE_M = 1e7
 TYPE_NAMES = ("Car", "Truck", "Pedestrian", "Cyclist", "Cone", "Other")  # of types 1 to 6
 _TYPES = {name.lower(): number for number, name in enumerate(TYPE_NAMES, 1)} | {

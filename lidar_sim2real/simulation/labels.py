@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from lidar_sim2real.geometry.boxes import Boxes
+from lidar_sim2real.geometry.poses import make_pose
 from lidar_sim2real.simulation.actors import hulls
 from lidar_sim2real.simulation.config import LabelConvention
 from lidar_sim2real.simulation.shapes.catalogue import TYPICAL_SIZE_M
@@ -14,8 +15,7 @@ _THINNEST_M = 0.2
 
 
 def _hug(box: np.ndarray, points: np.ndarray, share: float) -> None:
-    cos, sin = np.cos(box[6]), np.sin(box[6])
-    axes = np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
+    axes = make_pose(yaw=box[6])[:3, :3].T
     local = np.clip((points[:, :3] - box[:3]) @ axes.T, -box[3:6] / 2, box[3:6] / 2)
     low, high = local.min(axis=0), local.max(axis=0)
     box[:3] += (low + high) / 2 @ axes * share

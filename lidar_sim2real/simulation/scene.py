@@ -53,9 +53,8 @@ class SimulatedFrame(LabelledFrame):
         actors = self.moment.actors[self.owners[moving]]
         arms = transform_points(self.points[moving], self.pose) - actors["position"]
         motion = np.zeros((len(self.points), 3), np.float32)
-        motion[moving] = (actors["velocity"] + np.cross((0, 0, 1), arms) * actors["yaw_rate"][:, None]) @ self.pose[
-            :3, :3
-        ]
+        in_world = actors["velocity"] + np.cross((0, 0, 1), arms) * actors["yaw_rate"][:, None]
+        motion[moving] = in_world @ self.pose[:3, :3]
         return motion
 
 

@@ -2,18 +2,20 @@
 
 import io
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.guard.provenance import Provenance
 from lidar_sim2real.storage import write_atomic
 
+Network = TypeVar("Network", bound=nn.Module)
 FORMAT_VERSION = 1
 FILE_NAME = "checkpoint.pt"
 SHIPPED = Path(str(files("lidar_sim2real.checkpoints")))
@@ -37,6 +39,15 @@ class Checkpoint:
     provenance: Provenance
     experiment: dict[str, Any]  # how it was trained
     inputs: str = ""  # a digest of everything that decided the weights
+
+    def network(self, build: Callable[[dict[str, Any]], Network], source: str | Path) -> Network:
+        """What `build` makes of the model config, with these weights. `source` names the file in errors."""
+        try:
+            network = build(dict(self.model))
+            network.load_state_dict(self.weights)
+        except (RuntimeError, TypeError, ValueError) as error:
+            raise InputError(f"{source} is damaged: its weights and its model config don't fit together.") from error
+        return network
 
     def save(self, path: Path) -> Path:
         """Matrices are stored in half precision."""
