@@ -12,11 +12,11 @@ if TYPE_CHECKING:
     from lidar_sim2real.flow.estimator import FlowEstimator as FlowEstimator
     from lidar_sim2real.formats.clouds import read_cloud as read_cloud
     from lidar_sim2real.geometry.boxes import Boxes as Boxes
+    from lidar_sim2real.outcome import Outcome as Outcome
     from lidar_sim2real.tracking.tracker import Tracker as Tracker
     from lidar_sim2real.verbs.coverage import coverage as coverage
     from lidar_sim2real.verbs.detect import detect as detect
     from lidar_sim2real.verbs.flow import flow as estimate_flow  # noqa: F401
-    from lidar_sim2real.verbs.outcome import Outcome as Outcome
     from lidar_sim2real.verbs.score import score as score
     from lidar_sim2real.verbs.simulate import simulate as simulate
     from lidar_sim2real.verbs.submit import submit as submit
@@ -35,7 +35,7 @@ _EXPORTS = {
     "Detector": "detection.detector:Detector",
     "FlowEstimator": "flow.estimator:FlowEstimator",
     "InputError": "errors:InputError",
-    "Outcome": "verbs.outcome:Outcome",
+    "Outcome": "outcome:Outcome",
     "Tracker": "tracking.tracker:Tracker",
     "read_cloud": "formats.clouds:read_cloud",
 }

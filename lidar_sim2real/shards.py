@@ -1,6 +1,5 @@
 """Work that is done in numbered parts: by several jobs, or across interruptions."""
 
-import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterable, Mapping
@@ -10,15 +9,6 @@ from filelock import FileLock
 
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.storage import LEDGER
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def is_main_process() -> bool:
-    """False on the further ranks of distributed training, which start the same command again."""
-    return all(os.environ.get(name, "0") == "0" for name in ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID"))
 
 
 class Parts:

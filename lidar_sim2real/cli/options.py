@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from lidar_sim2real.cli.grammar import interpolate
 from lidar_sim2real.cli.suggestions import UnknownNameError
 from lidar_sim2real.errors import InputError
-from lidar_sim2real.report.tracker import Logger
+from lidar_sim2real.report.wandb_logging import Logger
 from lidar_sim2real.settings import Preset
 
 Key = tuple[str, ...]

@@ -11,10 +11,10 @@ from pydantic_core import to_jsonable_python
 from lidar_sim2real import storage
 from lidar_sim2real.cli.manual import PROGRAM
 from lidar_sim2real.cli.options import load_verb, resolve
-from lidar_sim2real.report import tracker
+from lidar_sim2real.outcome import Outcome
+from lidar_sim2real.processes import is_main_process
+from lidar_sim2real.report import wandb_logging
 from lidar_sim2real.report.tables import to_csv
-from lidar_sim2real.shards import is_main_process
-from lidar_sim2real.verbs.outcome import Outcome
 
 
 def reports_results(verb: str) -> bool:
@@ -41,9 +41,9 @@ def run(verb: str, options: Mapping[str, Any], config_file: Path | None = None) 
     storage.check_replaceable(table, *([] if is_input else [config]))
     text = f"# To run this again: {PROGRAM} {verb} --config {config.name}\n{to_yaml(arguments)}".encode()
     try:
-        with tracker.session(arguments["logger"], verb, to_jsonable_python(keywords), out):
+        with wandb_logging.session(arguments["logger"], verb, to_jsonable_python(keywords), out):
             outcome = function(**keywords)
-            tracker.log_scores(outcome.scores)
+            wandb_logging.log_scores(outcome.scores)
     except KeyboardInterrupt:
         if out.is_dir() and not config.exists():  # an earlier run's config stays with its results
             storage.write_atomic(config, text)

@@ -30,9 +30,9 @@ from lidar_sim2real.cli.manual import shipped_names
 from lidar_sim2real.cli.options import defaults_of, load_verb, resolve
 from lidar_sim2real.cli.suggestions import UnknownNameError
 from lidar_sim2real.errors import InputError
+from lidar_sim2real.outcome import Outcome
 from lidar_sim2real.report.tables import Cell, to_csv
 from lidar_sim2real.settings import CONFIGS
-from lidar_sim2real.verbs.outcome import Outcome
 
 MOST_SCORES_SHOWN = 5
 

@@ -11,8 +11,8 @@ from pydantic import ValidationError
 
 from lidar_sim2real import progress
 from lidar_sim2real.cli.options import explain
+from lidar_sim2real.outcome import Outcome
 from lidar_sim2real.report.tables import Cell, format_cell
-from lidar_sim2real.verbs.outcome import Outcome
 
 MOST_FILES_LISTED = 12
 

@@ -13,7 +13,7 @@ import yaml
 from pydantic_core import to_jsonable_python
 
 from lidar_sim2real import storage
-from lidar_sim2real.report import tracker
+from lidar_sim2real.report import wandb_logging
 from lidar_sim2real.report.pictures import Picture, encode_png
 from lidar_sim2real.report.tables import Cell, format_cell
 
@@ -81,8 +81,8 @@ def write_report(out: str | Path, report: Report) -> Path:
         losses=sorted(losses, key=lambda loss: -loss[1]),
         provenance=yaml.safe_dump(provenance, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110),
     )
-    tracker.log_curves(report.curves)
-    tracker.log_pictures(report.pictures)
+    wandb_logging.log_curves(report.curves)
+    wandb_logging.log_pictures(report.pictures)
     return storage.write_atomic(Path(out) / "report.html", page.encode(errors="backslashreplace"))
 
 

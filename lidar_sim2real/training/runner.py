@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
 from lidar_sim2real import progress, recording, storage
-from lidar_sim2real.shards import usable_cores
+from lidar_sim2real.processes import usable_cores
 from lidar_sim2real.training.experiment import Experiment
 from lidar_sim2real.training.optimiser import Muon, schedule
 

@@ -16,6 +16,7 @@ from lidar_sim2real.formats.clouds import read_cloud
 from lidar_sim2real.geometry.boxes import Boxes
 from lidar_sim2real.metrics import breakdown, contest
 from lidar_sim2real.metrics.clear_mot import count_errors
+from lidar_sim2real.outcome import Outcome
 from lidar_sim2real.report.mistakes import mistake_pictures
 from lidar_sim2real.report.page import Curve, Report, Table, write_report
 from lidar_sim2real.report.pictures import Picture, birds_eye
@@ -23,7 +24,6 @@ from lidar_sim2real.report.tables import Cell
 from lidar_sim2real.tracking.sequences import track_sequences
 from lidar_sim2real.tracking.tracker import Tracker, Tracking
 from lidar_sim2real.verbs import apollo_files
-from lidar_sim2real.verbs.outcome import Outcome
 from lidar_sim2real.verbs.track import FIXED_SENSOR_NOTE
 
 if TYPE_CHECKING:

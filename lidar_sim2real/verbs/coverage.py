@@ -13,12 +13,12 @@ from lidar_sim2real import progress
 from lidar_sim2real.guard.guard import AdmittedFrame, Guard
 from lidar_sim2real.guard.provenance import Dataset
 from lidar_sim2real.metrics.coverage import ON_NOTHING, ON_STRUCTURE, FrameCoverage, cover, coverage_scores
+from lidar_sim2real.outcome import Outcome
 from lidar_sim2real.report.page import Report, write_report
 from lidar_sim2real.report.pictures import Picture, birds_eye, encode_png
 from lidar_sim2real.simulation.twin.background import Background
 from lidar_sim2real.simulation.twin.survey import Bounds, crop, survey
 from lidar_sim2real.storage import check_replaceable, write_atomic, write_json
-from lidar_sim2real.verbs.outcome import Outcome
 
 _PICTURES, _PICTURE_PX, _MISSED_COLOUR = 4, 1200, (255, 40, 40)  # never more pictures than the fewest frames
 _NOTES = [

@@ -14,9 +14,9 @@ from lidar_sim2real.formats import apollo
 from lidar_sim2real.formats.clouds import find_clouds, frame_name, read_cloud
 from lidar_sim2real.formats.predictions import predictions_bytes, read_predictions
 from lidar_sim2real.geometry.boxes import Boxes
+from lidar_sim2real.outcome import Outcome
 from lidar_sim2real.shards import Parts
 from lidar_sim2real.verbs import apollo_files
-from lidar_sim2real.verbs.outcome import Outcome
 
 _PREDICTIONS = "predictions.json"
 _FRAMES_PER_PART = 16

@@ -12,10 +12,10 @@ from lidar_sim2real.detection.detector import load_network
 from lidar_sim2real.detection.network import Network
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.guard.labelled import LabelledSet
+from lidar_sim2real.outcome import Outcome
 from lidar_sim2real.simulation.generator import Generator
 from lidar_sim2real.training.checkpoint import FILE_NAME, Checkpoint, find_checkpoint, is_trained
 from lidar_sim2real.training.runner import METRICS, fit, last_metrics
-from lidar_sim2real.verbs.outcome import Outcome
 
 
 def _first_network(experiment: DetectionExperiment, parent: Checkpoint | None) -> Network:

@@ -13,8 +13,8 @@ from lidar_sim2real.formats.archive import list_files
 from lidar_sim2real.formats.clouds import frame_name
 from lidar_sim2real.formats.flow import encode_colour_png, encode_flo, encode_kitti_png
 from lidar_sim2real.formats.flow_folders import find_drives
+from lidar_sim2real.outcome import Outcome
 from lidar_sim2real.storage import atomic_folder, check_replaceable, write_atomic
-from lidar_sim2real.verbs.outcome import Outcome
 
 ENDINGS = (".png", ".flo", "_colour.png")
 

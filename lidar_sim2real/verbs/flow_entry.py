@@ -11,10 +11,10 @@ from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.archive import list_files, zip_bytes
 from lidar_sim2real.formats.flow import FlowTruth, colour_flow, decode_flow, encode_kitti_png, tolerance_px
 from lidar_sim2real.formats.flow_folders import TruthFolder, find_drives, find_mapping
+from lidar_sim2real.outcome import Outcome
 from lidar_sim2real.report.page import Report, Table, write_report
 from lidar_sim2real.report.pictures import Picture
 from lidar_sim2real.storage import check_replaceable, write_atomic, write_json
-from lidar_sim2real.verbs.outcome import Outcome
 
 PICTURED_PAIRS = 4
 

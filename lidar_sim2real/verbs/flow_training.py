@@ -12,9 +12,9 @@ from lidar_sim2real.flow.model import build_network
 from lidar_sim2real.flow.real import RealPairs
 from lidar_sim2real.formats.flow import FlowTruth, benchmark_window
 from lidar_sim2real.metrics.flow import FlowErrors
+from lidar_sim2real.outcome import Outcome
 from lidar_sim2real.training.checkpoint import FILE_NAME, Checkpoint, is_trained
 from lidar_sim2real.training.runner import METRICS, fit, last_metrics
-from lidar_sim2real.verbs.outcome import Outcome
 
 
 def train_flow(experiment: FlowExperiment, out: Path) -> Outcome:

@@ -12,9 +12,9 @@ from lidar_sim2real.formats.archive import read_bytes
 from lidar_sim2real.formats.kit import Reference
 from lidar_sim2real.formats.submission import read_submission
 from lidar_sim2real.formats.text import read_json
+from lidar_sim2real.outcome import Outcome
 from lidar_sim2real.report.page import write_report
 from lidar_sim2real.verbs.lumpi_report import describe
-from lidar_sim2real.verbs.outcome import Outcome
 
 
 def score_lumpi(submission: Path, reference: Path, out: Path) -> Outcome:

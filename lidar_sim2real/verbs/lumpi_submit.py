@@ -16,11 +16,11 @@ from lidar_sim2real.formats.kit import Kit, Reference, Track
 from lidar_sim2real.formats.submission import Declaration, pack, read_submission
 from lidar_sim2real.formats.text import json_bytes, read_json
 from lidar_sim2real.guard.guard import Guard
+from lidar_sim2real.outcome import Outcome
 from lidar_sim2real.report.page import write_report
 from lidar_sim2real.simulation.config import Simulation
 from lidar_sim2real.simulation.generator import Generator
 from lidar_sim2real.verbs.lumpi_report import describe
-from lidar_sim2real.verbs.outcome import Outcome
 
 if TYPE_CHECKING:
     from lidar_sim2real.detection.detector import Detector

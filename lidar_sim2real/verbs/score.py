@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from lidar_sim2real.errors import InputError
-from lidar_sim2real.verbs.outcome import Outcome
+from lidar_sim2real.outcome import Outcome
 
 
 def score(

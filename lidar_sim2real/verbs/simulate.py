@@ -8,12 +8,12 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from lidar_sim2real.formats.simulated_set import LAYOUT_FOLDERS, MANIFEST
 from lidar_sim2real.guard.labelled import LabelledSet, renamed
-from lidar_sim2real.shards import usable_cores
+from lidar_sim2real.outcome import Outcome
+from lidar_sim2real.processes import usable_cores
 from lidar_sim2real.simulation.config import LabelConvention, Rig, Share, Simulation, Site
 from lidar_sim2real.simulation.labels import fit_convention
 from lidar_sim2real.simulation.saving import Request, save_set
 from lidar_sim2real.storage import write_atomic
-from lidar_sim2real.verbs.outcome import Outcome
 
 _MOST_FRAMES_TO_FIT = 500
 

@@ -8,7 +8,7 @@ from pydantic import NonNegativeInt
 
 from lidar_sim2real.detection.config import DetectionExperiment
 from lidar_sim2real.errors import InputError
-from lidar_sim2real.verbs.outcome import Outcome
+from lidar_sim2real.outcome import Outcome
 
 
 def submit(

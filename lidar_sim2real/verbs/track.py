@@ -8,10 +8,10 @@ from pydantic import Field, PositiveFloat
 from lidar_sim2real import storage
 from lidar_sim2real.challenges.apollo import labels_for, poses_for, score_results
 from lidar_sim2real.formats import apollo
+from lidar_sim2real.outcome import Outcome
 from lidar_sim2real.tracking.sequences import track_sequences
 from lidar_sim2real.tracking.tracker import Tracking
 from lidar_sim2real.verbs import apollo_files
-from lidar_sim2real.verbs.outcome import Outcome
 
 FIXED_SENSOR_NOTE = "Without poses, the sensor was taken to be fixed. On a vehicle, give poses=."
 OFFLINE_NOTE = "These tracks are offline: they use later frames, which the contest does not allow."

@@ -8,11 +8,11 @@ from lidar_sim2real.detection.config import DetectionExperiment
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.flow.experiment import FlowExperiment
 from lidar_sim2real.formats.labelled_sets import find_labelled
+from lidar_sim2real.outcome import Outcome
+from lidar_sim2real.processes import is_main_process
 from lidar_sim2real.settings import find_preset
-from lidar_sim2real.shards import is_main_process
 from lidar_sim2real.simulation.config import Simulation
 from lidar_sim2real.training.experiment import Experiment
-from lidar_sim2real.verbs.outcome import Outcome
 
 
 def train(

@@ -10,13 +10,13 @@ from lidar_sim2real import progress
 from lidar_sim2real.geometry.boxes import Boxes
 from lidar_sim2real.guard.guard import Guard
 from lidar_sim2real.guard.provenance import Dataset, Provenance, RealFrame
+from lidar_sim2real.outcome import Outcome
 from lidar_sim2real.report.pictures import birds_eye, encode_png
 from lidar_sim2real.simulation.config import Rig, Simulation
 from lidar_sim2real.simulation.generator import Generator
 from lidar_sim2real.simulation.twin.fitting import fit_site
 from lidar_sim2real.simulation.twin.store import FILE_NAME, Twin, save_twin
 from lidar_sim2real.storage import check_replaceable, write_atomic, write_json
-from lidar_sim2real.verbs.outcome import Outcome
 
 
 def twin(

@@ -18,10 +18,10 @@ from lidar_sim2real.guard.labelled import LabelledSet, renamed
 from lidar_sim2real.metrics import breakdown, contest
 from lidar_sim2real.metrics.average_precision import Ranking
 from lidar_sim2real.metrics.matching import ANY_CLASS, FrameMatch, match_frame
+from lidar_sim2real.outcome import Outcome
 from lidar_sim2real.report.mistakes import mistake_pictures
 from lidar_sim2real.report.page import Curve, Report, Table, write_report
 from lidar_sim2real.report.pictures import encode_png
-from lidar_sim2real.verbs.outcome import Outcome
 
 _LUMPI_CLASSES = [name for name in lumpi.CLASSES if name != "Unknown"]
 _LUMPI_HALF_WIDTH_M = 40.0

@@ -14,7 +14,8 @@ from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.archive import list_files
 from lidar_sim2real.formats.clouds import find_clouds, frame_name, read_cloud
 from lidar_sim2real.geometry.boxes import Boxes
-from lidar_sim2real.report import overlays, tracker
+from lidar_sim2real.outcome import Outcome
+from lidar_sim2real.report import overlays, wandb_logging
 from lidar_sim2real.report.pictures import (
     LABEL_COLOUR,
     Film,
@@ -26,7 +27,6 @@ from lidar_sim2real.report.pictures import (
     write_text,
 )
 from lidar_sim2real.report.viewer import Window, has_display
-from lidar_sim2real.verbs.outcome import Outcome
 
 MOST_FRAMES_IN_A_GIF = 300
 FRAMES_THAT_SET_THE_VIEW = 5
@@ -150,5 +150,5 @@ def _draw(
         picture = birds_eye(scene.points, scene.boxes, scene.labels, title=name, extent_m=extent_m, size_px=size_px)
         write_text(picture.image, name, (picture.image.shape[1] - 10 * len(name) - 10, 22), LABEL_COLOUR)
         if index == 0:
-            tracker.log_pictures([picture])
+            wandb_logging.log_pictures([picture])
         yield picture

@@ -10,7 +10,7 @@ from PIL import Image
 
 from lidar_sim2real import recording
 from lidar_sim2real.geometry.boxes import Boxes
-from lidar_sim2real.report import tracker
+from lidar_sim2real.report import wandb_logging
 from lidar_sim2real.report.page import Curve, Report, Table, write_report
 from lidar_sim2real.report.pictures import BACKGROUND, birds_eye, class_colour
 from lidar_sim2real.report.tables import to_csv
@@ -85,10 +85,10 @@ def test_wandb_offline_gets_config_curves_scores_pictures_and_scenes(tmp_path, m
     wandb = pytest.importorskip("wandb")
     for name in ("CACHE", "CONFIG", "DATA"):
         monkeypatch.setenv(f"WANDB_{name}_DIR", str(tmp_path / name))
-    with tracker.session(tracker.Logger(service="wandb", mode="offline"), "submit", {"signer": "Zed Q"}, tmp_path):
+    with wandb_logging.session(wandb_logging.Logger(service="wandb", mode="offline"), "submit", {"signer": "Zed Q"}, tmp_path):
         recording.log_metrics({"training_loss": 0.25}, step=3)
         write_report(tmp_path, report("Car"))
-        tracker.log_scores({"combined": 0.5, "missing": None})
+        wandb_logging.log_scores({"combined": 0.5, "missing": None})
     wandb.teardown()
     (run,) = (tmp_path / "wandb").glob("offline-run-*")
     log = next(run.glob("*.wandb")).read_bytes()

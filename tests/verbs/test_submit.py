@@ -17,9 +17,9 @@ from lidar_sim2real.formats.submission import STATEMENT
 from lidar_sim2real.geometry.boxes import Boxes
 from lidar_sim2real.guard.provenance import Provenance, RealFrame
 from lidar_sim2real.metrics import realism
+from lidar_sim2real.outcome import Outcome
 from lidar_sim2real.simulation.config import Simulation
 from lidar_sim2real.verbs import lumpi_report, lumpi_submit
-from lidar_sim2real.verbs.outcome import Outcome
 from lidar_sim2real.verbs.submit import submit
 
 LOAD = lumpi_submit._load
