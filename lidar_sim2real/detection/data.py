@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from lidar_sim2real.detection.config import DetectionExperiment
+from lidar_sim2real.detection.experiment import DetectionExperiment
 from lidar_sim2real.detection.network import Batch, prepare
 from lidar_sim2real.detection.views import View
 from lidar_sim2real.geometry.boxes import LabelledFrame

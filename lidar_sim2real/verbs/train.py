@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import NonNegativeInt
 
-from lidar_sim2real.detection.config import DetectionExperiment
+from lidar_sim2real.detection.experiment import DetectionExperiment
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.flow.experiment import FlowExperiment
 from lidar_sim2real.formats.labelled_sets import find_labelled
@@ -45,10 +45,10 @@ def train(
     if isinstance(settings, FlowExperiment):
         if reference:
             raise InputError("reference= scores detectors. Score a flow network with submit challenge=kitti_flow.")
-        from lidar_sim2real.verbs.flow_training import train_flow
+        from lidar_sim2real.flow.training import train_flow
 
         return train_flow(settings, Path(out))
-    from lidar_sim2real.verbs.detector_training import train_detector
+    from lidar_sim2real.detection.training import train_detector
     from lidar_sim2real.verbs.validate import validate
 
     if reference:

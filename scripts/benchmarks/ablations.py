@@ -9,7 +9,7 @@ from pathlib import Path
 from detector import SETS, matched, real_frames, summary
 
 from lidar_sim2real import Detector, train
-from lidar_sim2real.detection.config import DetectionExperiment
+from lidar_sim2real.detection.experiment import DetectionExperiment
 
 
 def experiments() -> dict[str, DetectionExperiment]:

@@ -7,8 +7,9 @@ import torch
 import yaml
 
 from lidar_sim2real import Detector, InputError, simulate, train
-from lidar_sim2real.detection.config import DetectionExperiment, Model, Trained
+from lidar_sim2real.detection.config import Model, Trained
 from lidar_sim2real.detection.data import TrainingData
+from lidar_sim2real.detection.experiment import DetectionExperiment
 from lidar_sim2real.detection.network import Batch, Network, prepare
 from lidar_sim2real.training import runner
 from lidar_sim2real.training.checkpoint import Checkpoint

@@ -6,9 +6,10 @@ from pathlib import Path
 import torch
 
 from lidar_sim2real import storage
-from lidar_sim2real.detection.config import DetectionExperiment, Trained
+from lidar_sim2real.detection.config import Trained
 from lidar_sim2real.detection.data import TrainingData
 from lidar_sim2real.detection.detector import load_network
+from lidar_sim2real.detection.experiment import DetectionExperiment
 from lidar_sim2real.detection.network import Network
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.guard.labelled import LabelledSet
