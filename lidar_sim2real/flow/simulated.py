@@ -11,13 +11,13 @@ from lidar_sim2real.formats.flow import FlowTruth
 from lidar_sim2real.formats.flow_grid import ELEVATIONS, LASER_HEIGHTS_M
 from lidar_sim2real.geometry.poses import heading_of, make_pose, transform_points
 from lidar_sim2real.geometry.projection import Camera
-from lidar_sim2real.simulation.actors import dress, hulls, stand, without_overlaps
-from lidar_sim2real.simulation.casting import Viewpoint, actor_poses
 from lidar_sim2real.simulation.config import Rig, Simulation, Site
 from lidar_sim2real.simulation.generator import Generator
-from lidar_sim2real.simulation.rays import Rays
 from lidar_sim2real.simulation.scene import Moment, Scene
-from lidar_sim2real.simulation.stage import Group
+from lidar_sim2real.simulation.sensor.casting import Viewpoint, actor_poses
+from lidar_sim2real.simulation.sensor.rays import Rays
+from lidar_sim2real.simulation.world.actors import actor_boxes, new_actors, place_actors, without_overlaps
+from lidar_sim2real.simulation.world.environment import ActorGroup
 
 PERIOD_S = 0.1
 SKY_M = 1e4
@@ -94,14 +94,14 @@ def _moments(scene: Scene, kind: Situation) -> tuple[Moment, Moment]:
     step = driven_pose(speed * PERIOD_S, turn * PERIOD_S) @ make_pose(pitch=bounce[1], roll=bounce[2])
     pose = start.view.pose
     path = np.stack([pose[:3, 3], (pose @ step)[:3, 3]])
-    step[2, 3] += bounce[0] + np.diff(scene.stage.ground.at(path) - path[:, 2])[0]  # it keeps to the road
+    step[2, 3] += bounce[0] + np.diff(scene.environment.ground.at(path) - path[:, 2])[0]  # it keeps to the road
     velocity = pose[:3, :3] @ step[:3, 3] / PERIOD_S
     soon = start.actors["position"] + (start.actors["velocity"] - velocity) * 0.6
     (_, y, _), (x, _, _) = (transform_points(p, np.linalg.inv(pose)).T for p in (start.actors["position"], soon))
     actors = start.actors[(np.abs(y) > 2.2) | (x > start.actors["size"][:, 0] / 2 + 3)]  # nobody is about to be hit
     if kind.lorry or rng.random() < 0.7:
         close = _close_traffic(scene, pose, speed, kind)
-        actors = np.concatenate([close, without_overlaps(actors, hulls(close) * (1, 1, 1, 1.2, 1.3, 1, 1))])
+        actors = np.concatenate([close, without_overlaps(actors, actor_boxes(close) * (1, 1, 1, 1.2, 1.3, 1, 1))])
     later = actors.copy()
     later["position"] += actors["velocity"] * PERIOD_S
     later["heading"] += actors["yaw_rate"] * PERIOD_S
@@ -114,8 +114,8 @@ def _moments(scene: Scene, kind: Situation) -> tuple[Moment, Moment]:
 def _close_traffic(scene: Scene, pose: np.ndarray, speed: float, kind: Situation) -> np.ndarray:
     """One more road user in plain view: leading, alongside, oncoming or crossing."""
     rng = scene.rng
-    group = Group.VEHICLE if kind.lorry or kind.open_road or rng.random() < 0.8 else Group.RIDER
-    choices = dress(rng, scene.wardrobe, np.full(12 if kind.lorry else 1, group))
+    group = ActorGroup.VEHICLE if kind.lorry or kind.open_road or rng.random() < 0.8 else ActorGroup.RIDER
+    choices = new_actors(rng, scene.library, np.full(12 if kind.lorry else 1, group))
     actor = choices[[choices["size"].prod(axis=1).argmax()]]
     half_length = actor["size"][0, 0] / 2
     lane = rng.choice([0, 0, 1, -1])
@@ -126,8 +126,8 @@ def _close_traffic(scene: Scene, pose: np.ndarray, speed: float, kind: Situation
     elif not kind.lorry and speed < 10 and rng.random() < 0.4:
         x, y, heading, own_speed = max(x, 8), rng.normal(0, 4), rng.uniform(-np.pi, np.pi), rng.uniform(2, 14)
     place = transform_points(np.array([[x, y, 0]]), pose) * (1, 1, 0)
-    own_speed = min(own_speed, 8) if group == Group.RIDER else own_speed
-    stand(actor, scene.stage.ground, place, np.array([heading_of(pose) + heading]), np.array([own_speed]))
+    own_speed = min(own_speed, 8) if group == ActorGroup.RIDER else own_speed
+    place_actors(actor, scene.environment.ground, place, np.array([heading_of(pose) + heading]), np.array([own_speed]))
     actor["yaw_rate"] = rng.normal(0, 0.3 if 1 < own_speed < 10 and not kind.lorry else 0.02)
     return actor
 

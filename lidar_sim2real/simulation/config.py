@@ -1,8 +1,9 @@
 """Everything that decides what the simulator makes."""
 
 import hashlib
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 import numpy as np
 from pydantic import (
@@ -106,7 +107,7 @@ class Rig(Preset):
     def read_file(cls, path: Path) -> Any:
         if path.suffix.lower() != ".json":
             return super().read_file(path)
-        from lidar_sim2real.simulation.lumpi_rig import rig_from_meta
+        from lidar_sim2real.simulation.sensor.lumpi_rig import rig_from_meta
 
         return rig_from_meta(path)
 
@@ -130,6 +131,16 @@ class LabelConvention(Preset):
 
     def classes(self) -> list[str]:
         return list(dict.fromkeys(name for rule in self.kinds.values() for name in rule.classes))
+
+    def class_kinds(self) -> dict[str, Kind]:
+        """The kind that each class stands for: the one that its name says, or else the one most often given it."""
+
+        def claim(name: str, kind: Kind) -> tuple[bool, bool, float]:
+            weights = self.kinds[kind].classes
+            return name in weights, kind == kind_of(name), weights.get(name, 0) / sum(weights.values())
+
+        kinds = [kind for kind in get_args(Kind) if kind in self.kinds]
+        return {name: max(kinds, key=partial(claim, name)) for name in self.classes()}
 
 
 class UserMesh(Settings):
@@ -204,6 +215,10 @@ class Simulation(Settings):
         site = Site.load(values.get("site") or "lumpi")
         sensor, labels = values.get("sensor") or site.default_sensor, values.get("labels") or site.default_labels
         return {**values, "site": site, "sensor": sensor, "labels": labels}
+
+    def input_files(self) -> list[Path]:
+        """The files whose content decides the frames, besides these settings."""
+        return [mesh.path for mesh in self.site.meshes] + (sorted(self.twin.glob("twin.*")) if self.twin else [])
 
     def digest(self) -> str:
         """Covers the content of the twin and of users' meshes too."""

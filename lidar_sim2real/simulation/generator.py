@@ -7,12 +7,12 @@ import numpy as np
 
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.guard.provenance import Provenance
+from lidar_sim2real.simulation.assets.mesh import Mesh
+from lidar_sim2real.simulation.assets.user_meshes import load_user_meshes
 from lidar_sim2real.simulation.config import Simulation
-from lidar_sim2real.simulation.mesh import Mesh
-from lidar_sim2real.simulation.rays import draw_rig
 from lidar_sim2real.simulation.scene import Scene, SimulatedFrame
-from lidar_sim2real.simulation.sites import draw_stage
-from lidar_sim2real.simulation.user_meshes import load_user_meshes
+from lidar_sim2real.simulation.sensor.rays import draw_rig
+from lidar_sim2real.simulation.world.procedural import draw_environment
 
 # Scenes of different streams never coincide, whatever their numbers.
 FRAMES, SEQUENCES, TRAINING = range(3)
@@ -40,15 +40,15 @@ class Generator:
         simulation = self.simulation
         rng = np.random.default_rng([simulation.seed, stream, index])
         if self._twin:
-            stage, rig = self._twin.stage, self._twin.rig
+            environment, rig = self._twin.stage, self._twin.rig
             simulation = simulation.replace(site=simulation.site.replace(bounds_m=self._twin.bounds_m))
         else:
             rig = draw_rig(rng, simulation.sensor)
             drive_m = drive_s * simulation.site.speed_m_s[1] * 1.15 * (rig.mount == "vehicle")
-            stage = draw_stage(rng, simulation.site, rig, drive_m)
+            environment = draw_environment(rng, simulation.site, rig, drive_m)
         if self._own_scenery:
-            stage = replace(stage, mesh=Mesh.join([stage.mesh, *self._own_scenery]))
-        return Scene(rng, simulation, stage, rig, self._own_assets, density)
+            environment = replace(environment, mesh=Mesh.join([environment.mesh, *self._own_scenery]))
+        return Scene(rng, simulation, environment, rig, self._own_assets, density)
 
     def frames(self, count: int, start: int = 0, density: float = 1) -> Iterator[SimulatedFrame]:
         """Unrelated frames. Frame n is the same whichever `start` it is reached from."""

@@ -6,10 +6,10 @@ import numpy as np
 
 from lidar_sim2real.geometry.boxes import Boxes
 from lidar_sim2real.geometry.poses import make_pose
-from lidar_sim2real.simulation.actors import hulls
+from lidar_sim2real.simulation.assets.catalogue import TYPICAL_SIZE_M
 from lidar_sim2real.simulation.config import LabelConvention
-from lidar_sim2real.simulation.shapes.catalogue import TYPICAL_SIZE_M
-from lidar_sim2real.simulation.wardrobe import Wardrobe
+from lidar_sim2real.simulation.world.actors import actor_boxes
+from lidar_sim2real.simulation.world.asset_library import AssetLibrary
 
 _THINNEST_M = 0.2
 
@@ -25,23 +25,23 @@ def _hug(box: np.ndarray, points: np.ndarray, share: float) -> None:
 def label(
     convention: LabelConvention,
     actors: np.ndarray,
-    wardrobe: Wardrobe,
+    library: AssetLibrary,
     to_rig: np.ndarray,
     points: np.ndarray,
     owners: np.ndarray,
 ) -> Boxes:
     """Labels in the rig's axes. `owners` is each point's index among the actors, or -1."""
     counts = np.bincount(owners + 1, minlength=len(actors) + 1)[1:]
-    values, names, hugs = hulls(actors), np.full(len(actors), "", object), np.zeros(len(actors))
+    values, names, hugs = actor_boxes(actors), np.full(len(actors), "", object), np.zeros(len(actors))
     for kind, rule in convention.kinds.items():
-        rows = np.flatnonzero((wardrobe.kinds[actors["asset"]] == kind) & (counts >= convention.min_points))
+        rows = np.flatnonzero((library.kinds[actors["asset"]] == kind) & (counts >= convention.min_points))
         if not len(rows):
             continue
         totals = np.cumsum(list(rule.classes.values()))
         names[rows] = np.array(list(rule.classes))[np.searchsorted(totals, actors["label_draw"][rows] * totals[-1])]
         hugs[rows] = rule.hug
         if rule.size_m:
-            sizes = rule.size_m * (values[rows, 3:6] / wardrobe.typical_sizes[actors["asset"][rows]]) ** rule.follow
+            sizes = rule.size_m * (values[rows, 3:6] / library.typical_sizes[actors["asset"][rows]]) ** rule.follow
             values[rows, 2] += (sizes[:, 2] - values[rows, 5]) * (0.5 - convention.sink)
             values[rows, 3:6] = sizes
     boxes = Boxes.of(values, names, ids=actors["id"], velocities=actors["velocity"]).transformed(to_rig)

@@ -1,4 +1,4 @@
-"""One stage with its traffic, seen by one rig."""
+"""One environment with its traffic, seen by one rig."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,17 +9,17 @@ from numpy.random import Generator
 
 from lidar_sim2real.geometry.boxes import LabelledFrame
 from lidar_sim2real.geometry.poses import make_pose, transform_points
-from lidar_sim2real.simulation.actors import deal, dress, hulls, stand, without_overlaps
-from lidar_sim2real.simulation.casting import ActorTracer, Tracer, Viewpoint, into_world
+from lidar_sim2real.simulation.assets.mesh import Asset
 from lidar_sim2real.simulation.config import Rig, Simulation
 from lidar_sim2real.simulation.labels import label
-from lidar_sim2real.simulation.mesh import Asset
-from lidar_sim2real.simulation.rays import Rays, draw_scanner
-from lidar_sim2real.simulation.returns import Surfaces
-from lidar_sim2real.simulation.shapes.primitives import pick
-from lidar_sim2real.simulation.stage import Group, Stage
-from lidar_sim2real.simulation.traffic import Traffic
-from lidar_sim2real.simulation.wardrobe import Wardrobe
+from lidar_sim2real.simulation.sampling import pick
+from lidar_sim2real.simulation.sensor.casting import ActorTracer, Tracer, Viewpoint, into_world
+from lidar_sim2real.simulation.sensor.rays import Rays, draw_scanner
+from lidar_sim2real.simulation.sensor.returns import Surfaces
+from lidar_sim2real.simulation.world.actors import actor_boxes, new_actors, place_actors, spawn_actors, without_overlaps
+from lidar_sim2real.simulation.world.asset_library import AssetLibrary
+from lidar_sim2real.simulation.world.environment import ActorGroup, Environment
+from lidar_sim2real.simulation.world.traffic import Traffic
 
 _FIRST_STANDING_ID = 1_000_000
 _EGO_SIZE_M = (5.5, 2.1, 1.5)
@@ -65,25 +65,25 @@ class Scene:
         self,
         rng: Generator,
         simulation: Simulation,
-        stage: Stage,
+        environment: Environment,
         rig: Rig,
         own: Sequence[Asset] = (),
         density: float = 1,
     ) -> None:
         site = simulation.site
-        self.rng, self.stage, self.rig, self._labels = rng, stage, rig, simulation.labels
+        self.rng, self.environment, self.rig, self._labels = rng, environment, rig, simulation.labels
         self._pulses = rng.spawn(1)[0]  # apart, so that changing a surface or a sensor leaves the traffic as it was
-        self.wardrobe = Wardrobe(rng, site, own)
-        self.traffic = Traffic(rng, stage, self.wardrobe)
+        self.library = AssetLibrary(rng, site, own)
+        self.traffic = Traffic(rng, environment, self.library)
         self.scanners = [draw_scanner(self._pulses, lidar, rig, density) for lidar in rig.lidars]
         self._bounds_m = np.array(site.bounds_m or np.repeat([-np.inf, np.inf], 3), np.float64)
         self._surfaces = Surfaces(rng, site, rig.variation)
-        self._scenery = Tracer(stage.mesh, self._surfaces.transmission)
-        self._actors = ActorTracer(self.wardrobe, self._surfaces.transmission)
+        self._scenery = Tracer(environment.mesh, self._surfaces.transmission)
+        self._actors = ActorTracer(self.library, self._surfaces.transmission)
         self._backgrounds: dict[tuple[int, int, int], tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
 
     def _standing(self) -> np.ndarray:
-        actors = deal(self.rng, self.stage.spots, self.stage.ground, self.wardrobe)
+        actors = spawn_actors(self.rng, self.environment.spawn_points, self.environment.ground, self.library)
         actors["id"] = _FIRST_STANDING_ID + np.arange(len(actors))
         return actors
 
@@ -99,30 +99,32 @@ class Scene:
 
     def _passing_car(self) -> np.ndarray:
         """A stand-in for the rig's vehicle, anywhere in the middle part of a lane."""
-        route = pick(self.rng, [route for route in self.stage.routes if route.group == Group.VEHICLE])
+        route = pick(self.rng, [route for route in self.environment.routes if route.group == ActorGroup.VEHICLE])
         row = int(len(route.points) * self.rng.triangular(0.12, 0.42, 0.75))
         dx, dy, _ = route.points[row + 1] - route.points[row]
-        ego = dress(self.rng, self.wardrobe, np.array([Group.PERSON]))
-        ego["group"], ego["size"] = Group.VEHICLE, _EGO_SIZE_M
+        ego = new_actors(self.rng, self.library, np.array([ActorGroup.PERSON]))
+        ego["group"], ego["size"] = ActorGroup.VEHICLE, _EGO_SIZE_M
         heading = np.arctan2(dy, dx) + self.rng.normal(0, pick(self.rng, [0.02, 0.02, 0.1, 0.4]), 1)
-        stand(ego, self.stage.ground, route.points[[row]], heading, route.speeds_m_s[[row]] * self.rng.random())
+        place_actors(
+            ego, self.environment.ground, route.points[[row]], heading, route.speeds_m_s[[row]] * self.rng.random()
+        )
         return ego
 
     def snapshot(self) -> Moment:
-        """A moment unrelated to the last: traffic has moved on, and all the spots are dealt again."""
+        """A moment unrelated to the last: traffic has moved on, and all the spawn_points are dealt again."""
         self.traffic.advance(3)
         actors = np.concatenate([self.traffic.actors(), self._standing()])
         if self.rig.mount == "fixed":
-            return Moment(0, without_overlaps(actors, self.stage.obstacles), Viewpoint(np.eye(4), np.zeros(3)))
+            return Moment(0, without_overlaps(actors, self.environment.obstacles), Viewpoint(np.eye(4), np.zeros(3)))
         ego = self._passing_car()
-        actors = without_overlaps(actors, np.vstack([self.stage.obstacles, hulls(ego)]))
+        actors = without_overlaps(actors, np.vstack([self.environment.obstacles, actor_boxes(ego)]))
         return Moment(0, actors, self._view_from(ego[0], self._tilt()))
 
     def moments(self, count: int, rate_hz: float) -> Iterator[Moment]:
-        """Consecutive moments. Actors are rigid, and those on spots keep their velocity."""
+        """Consecutive moments. Actors are rigid, and those on spawn_points keep their velocity."""
         ego = self.traffic.add_carrier(self.rng, _EGO_SIZE_M) if self.rig.mount == "vehicle" else None
         moving = self.traffic.actors()
-        standing = without_overlaps(self._standing(), np.vstack([self.stage.obstacles, hulls(moving)]))
+        standing = without_overlaps(self._standing(), np.vstack([self.environment.obstacles, actor_boxes(moving)]))
         tilt, sway = self._tilt(), self.rng.uniform(0, 2 * np.pi, 2)
         for step in range(count):
             time_s, moving, view = step / rate_hz, self.traffic.actors(), Viewpoint(np.eye(4), np.zeros(3))
@@ -140,7 +142,7 @@ class Scene:
 
     @cached_property
     def _solid_actors(self) -> ActorTracer:
-        return ActorTracer(self.wardrobe, np.zeros_like(self._surfaces.transmission))
+        return ActorTracer(self.library, np.zeros_like(self._surfaces.transmission))
 
     def cast(
         self, moment: Moment, rays: Rays, pose: np.ndarray, key: tuple[int, int, int] | None = None, solid: bool = False
@@ -179,5 +181,7 @@ class Scene:
                 (points, hits["actor"][sources], np.full(len(points), index, np.uint8), scanner.rings[rows][sources])
             )
         points, owners, sensors, rings = (np.concatenate(column) for column in zip(*parts, strict=True))
-        boxes = label(self._labels, moment.actors, self.wardrobe, np.linalg.inv(view.pose), points, owners)
+        boxes = label(self._labels, moment.actors, self.library, np.linalg.inv(view.pose), points, owners)
         return SimulatedFrame(points, boxes, moment, owners, sensors, rings)
+
+    stage = property(lambda self: self.environment)  # OLD NAME

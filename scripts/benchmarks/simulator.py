@@ -11,12 +11,12 @@ import numpy as np
 import open3d
 
 from lidar_sim2real.geometry.poses import transform_points
-from lidar_sim2real.simulation.casting import Viewpoint, actor_poses, into_world
+from lidar_sim2real.simulation.assets import catalogue
+from lidar_sim2real.simulation.assets.mesh import Mesh
 from lidar_sim2real.simulation.config import Simulation
 from lidar_sim2real.simulation.generator import FRAMES, Generator
-from lidar_sim2real.simulation.mesh import Mesh
 from lidar_sim2real.simulation.scene import Scene
-from lidar_sim2real.simulation.shapes import catalogue
+from lidar_sim2real.simulation.sensor.casting import Viewpoint, actor_poses, into_world
 
 CASES = {  # the site, the share of the rays, and the frames in a scene as in training
     "64-beam sweep": ("street", 1, 16),
@@ -27,10 +27,10 @@ CASES = {  # the site, the share of the rays, and the frames in a scene as in tr
 
 def open3d_seconds(scene: Scene) -> float:
     moment = scene.snapshot()
-    meshes = [scene.wardrobe.assets[asset].mesh for asset in moment.actors["asset"]]
+    meshes = [scene.library.assets[asset].mesh for asset in moment.actors["asset"]]
     placed = zip(meshes, moment.actors["scale"], actor_poses(moment.actors), strict=True)
     mesh = Mesh.join(
-        [scene.stage.mesh, *(m.with_vertices(transform_points(m.vertices * s, pose)) for m, s, pose in placed)]
+        [scene.environment.mesh, *(m.with_vertices(transform_points(m.vertices * s, pose)) for m, s, pose in placed)]
     )
     views = [Viewpoint(moment.view.pose @ scanner.pose, np.zeros(3)) for scanner in scene.scanners]
     rays = np.vstack([np.hstack(into_world(s.rays, view)) for s, view in zip(scene.scanners, views, strict=True)])

@@ -7,15 +7,15 @@ import pytest
 from lidar_sim2real.geometry.iou import iou_matrix
 from lidar_sim2real.geometry.poses import make_pose, transform_points
 from lidar_sim2real.settings import CONFIGS
-from lidar_sim2real.simulation.actors import hulls
-from lidar_sim2real.simulation.casting import Tracer, Viewpoint, actor_poses, into_world
+from lidar_sim2real.simulation.assets.materials import Material
+from lidar_sim2real.simulation.assets.mesh import Mesh
 from lidar_sim2real.simulation.config import LabelConvention, Rig, Simulation, Site
 from lidar_sim2real.simulation.generator import Generator
 from lidar_sim2real.simulation.labels import fit_convention
-from lidar_sim2real.simulation.materials import Material
-from lidar_sim2real.simulation.mesh import Mesh
-from lidar_sim2real.simulation.rays import Rays
-from lidar_sim2real.simulation.stage import Group
+from lidar_sim2real.simulation.sensor.casting import Tracer, Viewpoint, actor_poses, into_world
+from lidar_sim2real.simulation.sensor.rays import Rays
+from lidar_sim2real.simulation.world.actors import actor_boxes
+from lidar_sim2real.simulation.world.environment import ActorGroup
 
 
 def frames(count=1, density=0.2, start=0, **settings):
@@ -60,7 +60,7 @@ def test_shelved_actors_are_hit_as_in_one_merged_mesh():
     moment = replace(moment, view=Viewpoint(moment.view.pose, np.zeros(3)))
     rays = Rays.towards(scene.scanners[0].rays.directions[::7])[0]
     hits = scene.cast(moment, rays, np.eye(4), solid=True)
-    meshes = [scene.wardrobe.assets[asset].mesh for asset in moment.actors["asset"]]
+    meshes = [scene.library.assets[asset].mesh for asset in moment.actors["asset"]]
     placed = zip(meshes, moment.actors["scale"], actor_poses(moment.actors), strict=True)
     merged = Mesh.join(
         [mesh.with_vertices(transform_points(mesh.vertices * scale, pose)) for mesh, scale, pose in placed]
@@ -109,12 +109,12 @@ def test_sequences_move_as_their_velocities_say():
 
 def test_traffic_queues_turns_and_keeps_its_distance():
     scene = Generator(Simulation(site="lumpi")).scene(2, density=0.01)
-    moments = [m.actors[m.actors["group"] == Group.VEHICLE] for m in scene.moments(60, 1)]
+    moments = [m.actors[m.actors["group"] == ActorGroup.VEHICLE] for m in scene.moments(60, 1)]
     vehicles = np.concatenate(moments)
     moving = vehicles[np.isin(vehicles["id"], vehicles["id"][vehicles["velocity"].any(axis=1)])]
     speeds = np.linalg.norm(moving["velocity"], axis=1)
     assert (speeds < 0.1).any() and speeds.max() > 5 and np.abs(moving["yaw_rate"]).max() > 0.2
-    crashes = sum((np.triu(iou_matrix(hulls(m), hulls(m), bev=True), 1) > 0.1).sum() for m in moments)
+    crashes = sum((np.triu(iou_matrix(actor_boxes(m), actor_boxes(m), bev=True), 1) > 0.1).sum() for m in moments)
     assert crashes < 0.02 * len(vehicles)
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lidar_sim2real.simulation.shapes.catalogue import ROAD_USERS, SCENERY, TYPICAL_SIZE_M, road_user, scenery
+from lidar_sim2real.simulation.assets.catalogue import ROAD_USERS, SCENERY, TYPICAL_SIZE_M, road_user, scenery
 
 
 @pytest.mark.parametrize("kind", ROAD_USERS)

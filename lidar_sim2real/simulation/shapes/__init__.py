@@ -1,1 +1,0 @@
-"""Procedural meshes. Each stands on z = 0 and faces +x."""

@@ -3,10 +3,11 @@
 import numpy as np
 from numpy.random import Generator
 
-from lidar_sim2real.simulation.materials import Material as M
-from lidar_sim2real.simulation.mesh import Asset, Mesh
-from lidar_sim2real.simulation.shapes.people import figure, on_foot
-from lidar_sim2real.simulation.shapes.primitives import block, circle, ellipsoid, pick_weighted, sheet, tube
+from lidar_sim2real.simulation.assets.materials import Material as M
+from lidar_sim2real.simulation.assets.mesh import Asset, Mesh
+from lidar_sim2real.simulation.assets.people import figure, on_foot
+from lidar_sim2real.simulation.assets.primitives import block, circle, ellipsoid, sheet, tube
+from lidar_sim2real.simulation.sampling import pick_weighted
 
 
 def _spoked_wheel(x: float, radius: float) -> Mesh:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.random import Generator
 
+from lidar_sim2real.simulation.assets.catalogue import TYPICAL_SIZE_M, VARIANTS, road_user
+from lidar_sim2real.simulation.assets.mesh import Asset
 from lidar_sim2real.simulation.config import Site
-from lidar_sim2real.simulation.mesh import Asset
-from lidar_sim2real.simulation.shapes.catalogue import TYPICAL_SIZE_M, VARIANTS, road_user
-from lidar_sim2real.simulation.stage import GROUP_KINDS, Group
+from lidar_sim2real.simulation.world.environment import GROUP_KINDS, ActorGroup
 
 _SHAPES_PER_SCENE = {
     "car": 14,
@@ -22,7 +22,7 @@ _SHAPES_PER_SCENE = {
 }
 
 
-class Wardrobe:
+class AssetLibrary:
     def __init__(self, rng: Generator, site: Site, own: Sequence[Asset] = ()) -> None:
         """A kind's `own` shapes are as likely as all its procedural ones."""
         self.assets = [
@@ -37,7 +37,7 @@ class Wardrobe:
         self.sizes = np.array([asset.size for asset in self.assets])
         self.stretches = np.array([site.stretch.get(asset.kind, (1, 1, 1)) for asset in self.assets])
         self.typical_sizes = np.array([TYPICAL_SIZE_M[asset.kind] for asset in self.assets]) * self.stretches
-        self._totals = np.cumsum([np.isin(self.kinds, GROUP_KINDS[group]) * weights for group in Group], axis=1)
+        self._totals = np.cumsum([np.isin(self.kinds, GROUP_KINDS[group]) * weights for group in ActorGroup], axis=1)
 
     def offers(self, groups: np.ndarray) -> np.ndarray:
         return self._totals[groups, -1] > 0

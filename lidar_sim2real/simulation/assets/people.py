@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.random import Generator
 
-from lidar_sim2real.simulation.materials import Material as M
-from lidar_sim2real.simulation.mesh import Asset, Mesh
-from lidar_sim2real.simulation.shapes.primitives import block, column, ellipsoid, pick, pick_weighted, roughened, tube
-from lidar_sim2real.simulation.shapes.vehicles import wheels
+from lidar_sim2real.simulation.assets.materials import Material as M
+from lidar_sim2real.simulation.assets.mesh import Asset, Mesh
+from lidar_sim2real.simulation.assets.primitives import block, column, ellipsoid, roughened, tube
+from lidar_sim2real.simulation.assets.vehicles import wheels
+from lidar_sim2real.simulation.sampling import pick, pick_weighted
 
 # Every figure is modelled at this height, and scaled afterwards.
 STATURE_M = 1.75

@@ -9,10 +9,10 @@ from embreex.rtcore_scene import EmbreeScene
 from numpy.random import Generator
 
 from lidar_sim2real.jit import kernel
-from lidar_sim2real.simulation.materials import Material
-from lidar_sim2real.simulation.mesh import Mesh
-from lidar_sim2real.simulation.rays import Rays
-from lidar_sim2real.simulation.wardrobe import Wardrobe
+from lidar_sim2real.simulation.assets.materials import Material
+from lidar_sim2real.simulation.assets.mesh import Mesh
+from lidar_sim2real.simulation.sensor.rays import Rays
+from lidar_sim2real.simulation.world.asset_library import AssetLibrary
 
 _MOST_LAYERS = 6
 _GLASS, _THROUGH_GLASS = int(Material.GLASS), 0.3
@@ -195,12 +195,12 @@ def _keep_nearest(hits: np.ndarray, found: np.ndarray, pairs: np.ndarray, spans:
 
 
 class ActorTracer:
-    """Every shape of a wardrobe in one tree, each on its own shelf, so that one cast serves all the actors."""
+    """Every shape of a library in one tree, each on its own shelf, so that one cast serves all the actors."""
 
-    def __init__(self, wardrobe: Wardrobe, transmission: np.ndarray) -> None:
-        self._bounds = np.array([asset.mesh.bounds() for asset in wardrobe.assets]) + np.array([[-0.02], [0.02]])
+    def __init__(self, library: AssetLibrary, transmission: np.ndarray) -> None:
+        self._bounds = np.array([asset.mesh.bounds() for asset in library.assets]) + np.array([[-0.02], [0.02]])
         self._shelves = np.cumsum(np.ptp(self._bounds[..., 2], axis=1) + 8) - self._bounds[:, 1, 2]
-        shelved = [a.mesh.placed((0, 0, z)) for a, z in zip(wardrobe.assets, self._shelves, strict=True)]
+        shelved = [a.mesh.placed((0, 0, z)) for a, z in zip(library.assets, self._shelves, strict=True)]
         self._tracer = Tracer(Mesh.join(shelved), transmission)
 
     def _windows(self, actors: np.ndarray, rays: Rays, view: Viewpoint) -> np.ndarray:

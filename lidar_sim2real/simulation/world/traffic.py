@@ -7,10 +7,10 @@ from numpy.random import Generator
 
 from lidar_sim2real.geometry.boxes import wrap_angle
 from lidar_sim2real.jit import kernel
-from lidar_sim2real.simulation.actors import ACTOR, dress, stand, without_overlaps
-from lidar_sim2real.simulation.shapes.primitives import pick
-from lidar_sim2real.simulation.stage import Group, Stage
-from lidar_sim2real.simulation.wardrobe import Wardrobe
+from lidar_sim2real.simulation.sampling import pick
+from lidar_sim2real.simulation.world.actors import ACTOR, new_actors, place_actors, without_overlaps
+from lidar_sim2real.simulation.world.asset_library import AssetLibrary
+from lidar_sim2real.simulation.world.environment import ActorGroup, Environment
 
 _STEP_S, _PHASE_S, _GREEN_S = 0.2, 13.0, 9.0
 _ACCELERATION, _BRAKING, _HEADWAY_S = 1.8, 2.5, 1.1
@@ -131,9 +131,9 @@ def _drive(table: np.ndarray, agents: np.ndarray, phases: int, clock_s: float, s
 
 
 class Traffic:
-    def __init__(self, rng: Generator, stage: Stage, wardrobe: Wardrobe) -> None:
-        routes = stage.routes
-        self._routes, self._ground, self._clock_s = stage.routes, stage.ground, rng.uniform(0, 100)
+    def __init__(self, rng: Generator, environment: Environment, library: AssetLibrary) -> None:
+        routes = environment.routes
+        self._routes, self._ground, self._clock_s = environment.routes, environment.ground, rng.uniform(0, 100)
         self._phases = max((route.phase for route in routes), default=0) + 1
         self._table = np.vstack([np.empty((0, 4)), *(np.column_stack([r.points, r.speeds_m_s]) for r in routes)])
         firsts = np.cumsum([0, *(len(route.points) for route in routes)])
@@ -141,11 +141,11 @@ class Traffic:
             [(first, len(r.points), r.stop_m, r.phase, r.group) for first, r in zip(firsts, routes, strict=False)]
         )
         facts = np.repeat(
-            facts.reshape(-1, 5), rng.poisson([r.users * wardrobe.offers(np.array(r.group)) for r in routes]), axis=0
+            facts.reshape(-1, 5), rng.poisson([r.users * library.offers(np.array(r.group)) for r in routes]), axis=0
         )
         count, groups = len(facts), facts[:, 4].astype(np.int64)
-        self._actors, self._agents = dress(rng, wardrobe, groups), np.zeros(count, _AGENT)
-        agents, walks = self._agents, groups == Group.PERSON
+        self._actors, self._agents = new_actors(rng, library, groups), np.zeros(count, _AGENT)
+        agents, walks = self._agents, groups == ActorGroup.PERSON
         agents["first"], agents["rows"], agents["stop_m"], agents["phase"] = facts[:, :4].T
         agents["walks"], agents["pace"] = walks, rng.uniform(0.8, 1.15, count)
         agents["length"], agents["width"] = self._actors["size"][:, :2].T
@@ -166,12 +166,12 @@ class Traffic:
 
     def _placed(self, agents: np.ndarray) -> np.ndarray:
         actors, places = self._actors.copy(), _locate(self._table, agents)
-        stand(actors, self._ground, places[:, :3], np.arctan2(places[:, 4], places[:, 3]), agents["speed"])
+        place_actors(actors, self._ground, places[:, :3], np.arctan2(places[:, 4], places[:, 3]), agents["speed"])
         return actors
 
     def add_carrier(self, rng: Generator, size_m: tuple[float, float, float]) -> int:
         """Make room in a lane that leads to the junction for the rig's own vehicle, and return its index."""
-        index = pick(rng, [index for index, route in enumerate(self._routes) if route.group == Group.VEHICLE])
+        index = pick(rng, [index for index, route in enumerate(self._routes) if route.group == ActorGroup.VEHICLE])
         route, agent, actor = self._routes[index], np.zeros(1, _AGENT), np.zeros(1, ACTOR)
         row = max(int(np.argmin(np.hypot(*route.points.T[:2])) - rng.uniform(15, 70)), 5)
         agent["first"], agent["rows"] = sum(len(r.points) for r in self._routes[:index]), len(route.points)

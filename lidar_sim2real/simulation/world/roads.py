@@ -8,8 +8,8 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from lidar_sim2real.simulation.config import Site
-from lidar_sim2real.simulation.shapes.primitives import pick
-from lidar_sim2real.simulation.stage import Group, Route
+from lidar_sim2real.simulation.sampling import pick
+from lidar_sim2real.simulation.world.environment import ActorGroup, Route
 
 PARKING_WIDTH_M = 2.1
 _CORNERING_M_S2, _BRAKING_M_S2 = 2.5, 2.0
@@ -134,7 +134,13 @@ def draw_roads(rng: Generator, site: Site, extra_length_m: float = 0) -> Roads:
 
 
 def _route(
-    xy: np.ndarray, lift_m: ArrayLike, speed_m_s: float, group: Group, per_km: float, stop_m: float = -1, phase: int = 0
+    xy: np.ndarray,
+    lift_m: ArrayLike,
+    speed_m_s: float,
+    group: ActorGroup,
+    per_km: float,
+    stop_m: float = -1,
+    phase: int = 0,
 ) -> Route:
     step = np.gradient(xy, axis=0)
     bend = np.abs(np.gradient(np.unwrap(np.arctan2(step[:, 1], step[:, 0]))))
@@ -168,7 +174,9 @@ def _driving_routes(rng: Generator, roads: Roads, site: Site) -> list[Route]:
                 xy = _joined(inward, other.line(start_m, -lane_offset(other, lane)))
                 stop_m = len(inward) * 2 - 7 if len(roads.arms) > 2 else -1
                 group, pace, density = (
-                    (Group.RIDER, rng.uniform(3.5, 6.5), riders) if lane < 0 else (Group.VEHICLE, speed, vehicles)
+                    (ActorGroup.RIDER, rng.uniform(3.5, 6.5), riders)
+                    if lane < 0
+                    else (ActorGroup.VEHICLE, speed, vehicles)
                 )
                 routes.append(_route(xy, 0, pace, group, density / len(exits or turns), stop_m, phase))
     return routes
@@ -179,7 +187,7 @@ def _walking_routes(rng: Generator, roads: Roads, people_per_km: float) -> list[
     for index, (arm, kerb) in enumerate(zip(roads.arms, roads.kerbs, strict=True)):
         for direction in (1, -1):
             along = resampled(kerb.inland(kerb.pavement_m * rng.uniform(0.45, 0.8)))[::direction]
-            routes.append(_route(along, kerb.height_m, 1.35, Group.PERSON, people_per_km * 0.35))
+            routes.append(_route(along, kerb.height_m, 1.35, ActorGroup.PERSON, people_per_km * 0.35))
             if len(roads.arms) > 2:
                 near, far = (kerb, roads.kerbs[index - 1])[::direction]
                 offsets = (arm.half_width_m + near.pavement_m * 0.6, -arm.half_width_m - far.pavement_m * 0.6)
@@ -191,7 +199,7 @@ def _walking_routes(rng: Generator, roads: Roads, people_per_km: float) -> list[
                 on_road = np.abs(np.arange(len(xy)) - kerbside_m - arm.half_width_m) < arm.half_width_m
                 lift = np.where(on_road, 0, near.height_m)
                 routes.append(
-                    _route(xy, lift, 1.4, Group.PERSON, people_per_km * 0.4, kerbside_m - 0.3, len(roads.arms))
+                    _route(xy, lift, 1.4, ActorGroup.PERSON, people_per_km * 0.4, kerbside_m - 0.3, len(roads.arms))
                 )
     return routes
 

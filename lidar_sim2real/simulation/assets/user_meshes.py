@@ -6,9 +6,9 @@ import numpy as np
 
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.extras import require
+from lidar_sim2real.simulation.assets.materials import Material
+from lidar_sim2real.simulation.assets.mesh import Asset, Mesh
 from lidar_sim2real.simulation.config import UserMesh
-from lidar_sim2real.simulation.materials import Material
-from lidar_sim2real.simulation.mesh import Asset, Mesh
 
 
 def _read(entry: UserMesh) -> Mesh:

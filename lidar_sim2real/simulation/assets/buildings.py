@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.random import Generator
 
-from lidar_sim2real.simulation.materials import Material as M
-from lidar_sim2real.simulation.mesh import Mesh
-from lidar_sim2real.simulation.shapes.primitives import block, loft, pick, roughened, sheet
+from lidar_sim2real.simulation.assets.materials import Material as M
+from lidar_sim2real.simulation.assets.mesh import Mesh
+from lidar_sim2real.simulation.assets.primitives import block, loft, roughened, sheet
+from lidar_sim2real.simulation.sampling import pick
 
 BOUNDARY_LENGTH_M = 4.0
 

@@ -4,9 +4,9 @@ import numpy as np
 from numpy.random import Generator
 
 from lidar_sim2real.jit import kernel
+from lidar_sim2real.simulation.assets.materials import GLOSS, REFLECTIVITY, SCATTER_M, TINTED, TRANSMISSION, Material
 from lidar_sim2real.simulation.config import Site
-from lidar_sim2real.simulation.materials import GLOSS, REFLECTIVITY, SCATTER_M, TINTED, TRANSMISSION, Material
-from lidar_sim2real.simulation.rays import Scanner
+from lidar_sim2real.simulation.sensor.rays import Scanner
 
 _COSINE_STEPS = 256
 _GHOST_RATE = 0.004

@@ -2,14 +2,14 @@
 
 import numpy as np
 
+from lidar_sim2real.simulation.assets.buildings import BOUNDARY_LENGTH_M
+from lidar_sim2real.simulation.assets.catalogue import scenery
+from lidar_sim2real.simulation.assets.materials import Material as M
 from lidar_sim2real.simulation.config import Site
-from lidar_sim2real.simulation.materials import Material as M
-from lidar_sim2real.simulation.plot import Plot
-from lidar_sim2real.simulation.roads import Kerb
-from lidar_sim2real.simulation.shapes.buildings import BOUNDARY_LENGTH_M
-from lidar_sim2real.simulation.shapes.catalogue import scenery
-from lidar_sim2real.simulation.shapes.primitives import pick, pick_weighted
-from lidar_sim2real.simulation.stage import Group
+from lidar_sim2real.simulation.sampling import pick, pick_weighted
+from lidar_sim2real.simulation.world.builder import EnvironmentBuilder
+from lidar_sim2real.simulation.world.environment import ActorGroup
+from lidar_sim2real.simulation.world.roads import Kerb
 
 Weights = dict[str, float]
 FURNITURE: Weights = {
@@ -58,8 +58,8 @@ _DEPTHS_M = np.array([0, 1.5, 3, 5, 8, 12, 17, 24, 34, 50, 80])
 class Roadside:
     """Places are given as metres along the kerb, and metres behind it."""
 
-    def __init__(self, plot: Plot, kerb: Kerb, site: Site, rural: bool, people_per_km: float) -> None:
-        self.plot, self.rng, self.kerb, self.site, self.rural = plot, plot.rng, kerb, site, rural
+    def __init__(self, builder: EnvironmentBuilder, kerb: Kerb, site: Site, rural: bool, people_per_km: float) -> None:
+        self.builder, self.rng, self.kerb, self.site, self.rural = builder, builder.rng, kerb, site, rural
         self.people_per_km = people_per_km
         self.clutter = site.clutter * site.procedural_scenery * self.rng.uniform(0.5, 1.5)
         self.length = len(kerb.points)
@@ -106,7 +106,7 @@ class Roadside:
         lifts = np.interp(np.minimum(self.depths, self.kerb.reach_m[rows, None]), self.depths, self.lifts)
         bumps = np.where(materials[rows] == M.PAVING, 0.008, self.rng.uniform(0.02, 0.1)) * self.site.hills
         lifts[:, 3:] += self.rng.normal(0, bumps[:, 2:])
-        self.plot.pave(xy, lifts, materials[rows[:-1]])
+        self.builder.pave(xy, lifts, materials[rows[:-1]])
 
     def _place(self, along: float, depth: float) -> tuple[np.ndarray, float] | None:
         """x, y and lift, and the heading whose left is inland; nothing where that land fronts another road."""
@@ -119,13 +119,13 @@ class Roadside:
 
     def _put(self, name: str, along: float, depth: float, turn: float = 0, variant: int | None = None) -> None:
         if self.clutter and (found := self._place(along, depth)):
-            self.plot.put(name, found[0], found[1] + turn, variant)
+            self.builder.put(name, found[0], found[1] + turn, variant)
 
     def _spot(
-        self, group: Group, along: float, depth: float, turn: float, chance: float, scatter_m: float, spread: float
+        self, group: ActorGroup, along: float, depth: float, turn: float, chance: float, scatter_m: float, spread: float
     ) -> None:
         if found := self._place(along, depth):
-            self.plot.spot(group, found[0], found[1] + turn, chance, scatter_m, spread)
+            self.builder.spot(group, found[0], found[1] + turn, chance, scatter_m, spread)
 
     def _scatter(self, names: Weights, start: int, end: int, near: float, far: float, per_metre: float) -> None:
         for _ in range(self.rng.poisson((end - start) * per_metre * self.clutter)):
@@ -136,14 +136,20 @@ class Roadside:
     def _people(self, start: int, end: int, near: float, far: float, share: float) -> None:
         for along in range(start, end, 4):
             depth, chance = self.rng.uniform(near, far), self.people_per_km * 0.002 * share
-            self._spot(Group.PERSON, along, depth, 0, chance, 0.5, 9)
+            self._spot(ActorGroup.PERSON, along, depth, 0, chance, 0.5, 9)
             self._spot(
-                Group.RIDER, along + 2, depth, pick(self.rng, [0, np.pi]), chance * 0.3, 0.3, pick(self.rng, [0.1, 2])
+                ActorGroup.RIDER,
+                along + 2,
+                depth,
+                pick(self.rng, [0, np.pi]),
+                chance * 0.3,
+                0.3,
+                pick(self.rng, [0.1, 2]),
             )
 
     def _boundary(self, start: int, end: int, depth: float, names: Weights, chance: float = 1) -> None:
         if self.rng.random() < chance:
-            name, variant = pick_weighted(self.rng, names), self.plot.variant()
+            name, variant = pick_weighted(self.rng, names), self.builder.variant()
             for along in np.arange(start + 2, end - 1, BOUNDARY_LENGTH_M):
                 if self.rng.random() < 0.88:
                     self._put(name, along, depth, 0, variant)
@@ -153,7 +159,7 @@ class Roadside:
     def _buildings(self, start: int, end: int, setback: float, gap: float) -> None:
         along = float(start)
         while along < end - 5:
-            variant = self.plot.variant()
+            variant = self.builder.variant()
             low, high = scenery("building", variant)[1]
             length, depth = high[0] - low[0], 2 * high[1]
             corners = [self._place(along + share * length, setback + depth * 0.8) for share in (0, 1)]
@@ -167,7 +173,7 @@ class Roadside:
         self._scatter(VERGE if self.rural else FURNITURE, start, end, width - 0.3, width, 0.16)
         if self.rng.random() < 0.35:
             name, spacing = pick(self.rng, [("bollard", 1.8), ("tree", 8), ("tree", 11), ("bush", 3)])
-            variant = self.plot.variant() if name == "bollard" else None
+            variant = self.builder.variant() if name == "bollard" else None
             for along in np.arange(start, end, spacing * self.rng.uniform(0.8, 1.4)):
                 self._put(name, along, 0.4 if name == "bollard" else 1.0, 0, variant)
         else:
@@ -175,7 +181,7 @@ class Roadside:
         self._people(start, end, 0.3, width, 0.6)
         if not self.rural and width > 2.5 and self.rng.random() < self.site.parking * 0.3:
             for along in np.arange(start + 2, end, 5.6):
-                self._spot(Group.LIGHT_VEHICLE, along, 0.9, 0, 0.6, 0.15, 0.05)
+                self._spot(ActorGroup.LIGHT_VEHICLE, along, 0.9, 0, 0.6, 0.15, 0.05)
 
     def _terrace(self, start: int, end: int) -> None:
         self._buildings(start, end, self.kerb.pavement_m + self.rng.uniform(0.2, 1.2), 0)
@@ -184,7 +190,7 @@ class Roadside:
         front, garden = self.kerb.pavement_m + 0.4, self.rng.uniform(2.5, 10)
         self._boundary(start + 4, end, front, {"fence": 3, "wall": 2, "hedge": 4}, 0.85)
         self._scatter(GARDEN, start + 4, end, front + 0.8, front + garden, 0.3)
-        self._spot(Group.LIGHT_VEHICLE, start + 2, front + 3, pick(self.rng, [1, -1]) * np.pi / 2, 0.5, 0.3, 0.08)
+        self._spot(ActorGroup.LIGHT_VEHICLE, start + 2, front + 3, pick(self.rng, [1, -1]) * np.pi / 2, 0.5, 0.3, 0.08)
         self._buildings(start + 4, end, front + garden, 6)
 
     def _car_park(self, start: int, end: int) -> None:
@@ -193,8 +199,8 @@ class Roadside:
         taken = self.rng.uniform(0.25, 0.9)
         for depth in (front + 3, front + 14, front + 19.5)[: self.rng.integers(1, 4)]:
             for along in np.arange(start + 1.5, end - 1, self.rng.uniform(2.4, 2.9) / np.sin(turn)):
-                self._spot(Group.LIGHT_VEHICLE, along, depth, turn + pick(self.rng, [0, np.pi]), taken, 0.15, 0.04)
-        self._spot(Group.VEHICLE, (start + end) / 2, front + 8.5, 0, 0.3, 1, 0.5)
+                self._spot(ActorGroup.LIGHT_VEHICLE, along, depth, turn + pick(self.rng, [0, np.pi]), taken, 0.15, 0.04)
+        self._spot(ActorGroup.VEHICLE, (start + end) / 2, front + 8.5, 0, 0.3, 1, 0.5)
         self._scatter(FURNITURE, start, end, front + 5.5, front + 11, 0.08)
         self._people(start, end, front, front + 11, 0.3)
         self._buildings(start, end, front + 24, 5)
@@ -214,7 +220,7 @@ class Roadside:
         self._boundary(start, end, front + 0.3, {"fence": 3, "wall": 1}, 0.5)
         self._scatter(YARD, start, end, front + 3, front + 18, 0.35)
         for _ in range(2):
-            self._spot(Group.VEHICLE, self.rng.uniform(start, end), front + self.rng.uniform(4, 16), 0, 0.4, 1, 9)
+            self._spot(ActorGroup.VEHICLE, self.rng.uniform(start, end), front + self.rng.uniform(4, 16), 0, 0.4, 1, 9)
         self._buildings(start, end, front + 20, 8)
 
     def _square(self, start: int, end: int) -> None:

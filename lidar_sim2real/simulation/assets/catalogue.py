@@ -7,8 +7,8 @@ from functools import cache
 import numpy as np
 from numpy.random import Generator
 
-from lidar_sim2real.simulation.mesh import Asset, Mesh
-from lidar_sim2real.simulation.shapes import buildings, plants, props, riders, vehicles
+from lidar_sim2real.simulation.assets import buildings, plants, props, riders, vehicles
+from lidar_sim2real.simulation.assets.mesh import Asset, Mesh
 
 ROAD_USERS: dict[str, Callable[[Generator], Asset]] = {
     make.__name__: make

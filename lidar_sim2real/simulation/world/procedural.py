@@ -4,15 +4,15 @@ import numpy as np
 from numpy.random import Generator
 
 from lidar_sim2real.geometry.ground import HeightField
+from lidar_sim2real.simulation.assets.buildings import BOUNDARY_LENGTH_M
+from lidar_sim2real.simulation.assets.materials import Material as M
+from lidar_sim2real.simulation.assets.props import tripod
 from lidar_sim2real.simulation.config import Rig, Site
-from lidar_sim2real.simulation.materials import Material as M
-from lidar_sim2real.simulation.plot import Plot
-from lidar_sim2real.simulation.roads import PARKING_WIDTH_M, Arm, Roads, draw_roads, draw_routes, resampled
-from lidar_sim2real.simulation.roadside import VERGE, Roadside
-from lidar_sim2real.simulation.shapes.buildings import BOUNDARY_LENGTH_M
-from lidar_sim2real.simulation.shapes.primitives import pick, pick_weighted
-from lidar_sim2real.simulation.shapes.props import tripod
-from lidar_sim2real.simulation.stage import Group, Stage
+from lidar_sim2real.simulation.sampling import pick, pick_weighted
+from lidar_sim2real.simulation.world.builder import EnvironmentBuilder
+from lidar_sim2real.simulation.world.environment import ActorGroup, Environment
+from lidar_sim2real.simulation.world.roads import PARKING_WIDTH_M, Arm, Roads, draw_roads, draw_routes, resampled
+from lidar_sim2real.simulation.world.roadside import VERGE, Roadside
 
 
 def _terrain(rng: Generator, extent_m: float, level_m: float, hills: float) -> HeightField:
@@ -35,30 +35,32 @@ def _along(line: np.ndarray, spacing_m: float) -> list[tuple[np.ndarray, float]]
     ]
 
 
-def _median(plot: Plot, arm: Arm, start_m: float, clutter: float) -> None:
-    rng, half = plot.rng, arm.median_m / 2
+def _median(builder: EnvironmentBuilder, arm: Arm, start_m: float, clutter: float) -> None:
+    rng, half = builder.rng, arm.median_m / 2
     edges = np.stack([arm.line(start_m, left) for left in (-half, 0.03 - half, half - 0.03, half)], axis=1)
-    plot.pave(edges, (-0.02, 0.12, 0.12, -0.02), pick(rng, [M.PAVING, M.LAWN]))
-    name, variant = pick(rng, ["guard_rail", "fence", "hedge", "", "", ""]), plot.variant()
+    builder.pave(edges, (-0.02, 0.12, 0.12, -0.02), pick(rng, [M.PAVING, M.LAWN]))
+    name, variant = pick(rng, ["guard_rail", "fence", "hedge", "", "", ""]), builder.variant()
     for place, heading in _along(arm.line(start_m, 0), BOUNDARY_LENGTH_M) if clutter else ():
         if name:
-            plot.put(name, place, heading, variant)
+            builder.put(name, place, heading, variant)
         if rng.random() < 0.35 * clutter:
-            plot.put(pick_weighted(rng, VERGE if half > 1.5 else {"pole": 1, "sign": 2, "bollard": 1}), place, heading)
+            builder.put(
+                pick_weighted(rng, VERGE if half > 1.5 else {"pole": 1, "sign": 2, "bollard": 1}), place, heading
+            )
 
 
-def _carriageway(plot: Plot, roads: Roads, site: Site, people_per_km: float) -> None:
-    rng = plot.rng
+def _carriageway(builder: EnvironmentBuilder, roads: Roads, site: Site, people_per_km: float) -> None:
+    rng = builder.rng
     axis = np.linspace(-1, 1, 13) * (roads.junction_m + 2)
-    plot.pave(np.stack(np.meshgrid(axis, axis), axis=-1), -0.005, M.ASPHALT)
+    builder.pave(np.stack(np.meshgrid(axis, axis), axis=-1), -0.005, M.ASPHALT)
     for arm in roads.arms:
         across = np.linspace(-1, 1, 5)
-        plot.pave(
+        builder.pave(
             np.stack([arm.line(0, (arm.half_width_m + 0.4) * a) for a in across], axis=1), -0.04 * across**2, M.ASPHALT
         )
         start_m = roads.junction_m + 5 * (len(roads.arms) > 2)
         if arm.median_m:
-            _median(plot, arm, start_m, site.clutter * site.procedural_scenery)
+            _median(builder, arm, start_m, site.clutter * site.procedural_scenery)
         for side in (-1, 1):
             taken, line = (
                 rng.uniform(0.2, 0.95),
@@ -66,27 +68,30 @@ def _carriageway(plot: Plot, roads: Roads, site: Site, people_per_km: float) -> 
             )
             for place, heading in _along(line, rng.uniform(5.1, 6.2)):
                 if arm.parking:
-                    group = Group.VEHICLE if rng.random() < 0.2 else Group.LIGHT_VEHICLE
-                    plot.spot(group, place, heading + np.pi * ((side > 0) ^ (rng.random() < 0.15)), taken)
-                plot.spot(Group.PERSON, place, heading, people_per_km * 0.0003, 2, 9)
-                plot.spot(Group.RIDER, place, heading, people_per_km * 0.0002, 2.5, 1.5)
+                    group = ActorGroup.VEHICLE if rng.random() < 0.2 else ActorGroup.LIGHT_VEHICLE
+                    builder.spot(group, place, heading + np.pi * ((side > 0) ^ (rng.random() < 0.15)), taken)
+                builder.spot(ActorGroup.PERSON, place, heading, people_per_km * 0.0003, 2, 9)
+                builder.spot(ActorGroup.RIDER, place, heading, people_per_km * 0.0002, 2.5, 1.5)
 
 
-def draw_stage(rng: Generator, site: Site, rig: Rig, extra_length_m: float = 0) -> Stage:
+def draw_environment(rng: Generator, site: Site, rig: Rig, extra_length_m: float = 0) -> Environment:
     """`rig` has its sensors already drawn. `extra_length_m` lengthens the roads for a drive."""
     fixed = rig.mount == "fixed"
     roads = draw_roads(rng, site, extra_length_m)
-    plot = Plot(rng, _terrain(rng, site.road_length_m + extra_length_m + 30, rig.ground_z_m * fixed, site.hills))
+    builder = EnvironmentBuilder(
+        rng, _terrain(rng, site.road_length_m + extra_length_m + 30, rig.ground_z_m * fixed, site.hills)
+    )
     people_per_km = rng.uniform(*site.people_per_km) * (0.3 if roads.rural else 1)
-    _carriageway(plot, roads, site, people_per_km)
+    _carriageway(builder, roads, site, people_per_km)
     for kerb in roads.kerbs:
-        Roadside(plot, kerb, site, roads.rural, people_per_km).build()
+        Roadside(builder, kerb, site, roads.rural, people_per_km).build()
     masts = np.array([lidar.position_m for lidar in rig.lidars if fixed], np.float64).reshape(-1, 3)
-    for (x, y, z), level in zip(masts, plot.ground.at(masts), strict=True):
-        plot.surfaces.append(tripod(z - level).placed((x, y, level)))
+    for (x, y, z), level in zip(masts, builder.ground.at(masts), strict=True):
+        builder.surfaces.append(tripod(z - level).placed((x, y, level)))
     routes = [
         route
         for route in draw_routes(rng, roads, site, people_per_km)
-        if route.group == Group.PERSON or (np.linalg.norm(route.points[:, None, :2] - masts[:, :2], axis=2) > 1.4).all()
+        if route.group == ActorGroup.PERSON
+        or (np.linalg.norm(route.points[:, None, :2] - masts[:, :2], axis=2) > 1.4).all()
     ]
-    return plot.finish(routes, masts[:, :2])
+    return builder.finish(routes, masts[:, :2])

@@ -7,19 +7,19 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from lidar_sim2real.geometry.ground import HeightField
-from lidar_sim2real.simulation.mesh import Mesh
-from lidar_sim2real.simulation.shapes.catalogue import VARIANTS, scenery
-from lidar_sim2real.simulation.shapes.primitives import sheet
-from lidar_sim2real.simulation.stage import SPOT, Group, Route, Stage
+from lidar_sim2real.simulation.assets.catalogue import VARIANTS, scenery
+from lidar_sim2real.simulation.assets.mesh import Mesh
+from lidar_sim2real.simulation.assets.primitives import sheet
+from lidar_sim2real.simulation.world.environment import SPAWN_POINT, ActorGroup, Environment, Route
 
 
-class Plot:
+class EnvironmentBuilder:
     def __init__(self, rng: Generator, ground: HeightField) -> None:
         self.rng, self.ground = rng, ground
         self.surfaces: list[Mesh] = []
         self._shapes: list[tuple[Mesh, np.ndarray]] = []
         self._placements: list[tuple[float, ...]] = []
-        self._spots: list[tuple[float, ...]] = []
+        self._spawn_points: list[tuple[float, ...]] = []
 
     def variant(self) -> int:
         return int(self.rng.random() * VARIANTS)
@@ -37,16 +37,16 @@ class Plot:
 
     def spot(
         self,
-        group: Group,
+        group: ActorGroup,
         place: np.ndarray,
         heading: float,
         chance: float,
         scatter_m: float = 0.12,
         spread: float = 0.04,
     ) -> None:
-        self._spots.append((*place, scatter_m, heading, spread, 0, chance, group))
+        self._spawn_points.append((*place, scatter_m, heading, spread, 0, chance, group))
 
-    def finish(self, routes: list[Route], keep_clear: np.ndarray) -> Stage:
+    def finish(self, routes: list[Route], keep_clear: np.ndarray) -> Environment:
         """Scenery that would swallow one of the (N, 2) `keep_clear` points is left out."""
         placements = np.array(self._placements).reshape(-1, 7)
         placements[:, 2] += self.ground.at(placements)
@@ -64,6 +64,10 @@ class Plot:
             parts.append(mesh.with_vertices(mesh.vertices @ linear + (x, y, z)))
             obstacles.append((*centre, *size, yaw))
         obstacles += [(x, y, 0, 1, 1, 1, 0) for x, y in keep_clear]
-        return Stage(
-            Mesh.join(parts), self.ground, np.array(self._spots, SPOT), np.reshape(obstacles, (-1, 7)), tuple(routes)
+        return Environment(
+            Mesh.join(parts),
+            self.ground,
+            np.array(self._spawn_points, SPAWN_POINT),
+            np.reshape(obstacles, (-1, 7)),
+            tuple(routes),
         )

@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.random import Generator
 
-from lidar_sim2real.simulation.materials import Material as M
-from lidar_sim2real.simulation.mesh import Mesh
-from lidar_sim2real.simulation.shapes.primitives import column, ellipsoid, pick, roughened, tube
+from lidar_sim2real.simulation.assets.materials import Material as M
+from lidar_sim2real.simulation.assets.mesh import Mesh
+from lidar_sim2real.simulation.assets.primitives import column, ellipsoid, roughened, tube
+from lidar_sim2real.simulation.sampling import pick
 
 
 def _lumps(rng: Generator, centre: np.ndarray, radii: np.ndarray, count: int, material: int) -> list[Mesh]:

@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from lidar_sim2real.geometry.poses import make_pose
 from lidar_sim2real.simulation.config import Lidar, RandomLidars, Rig
-from lidar_sim2real.simulation.shapes.primitives import pick
+from lidar_sim2real.simulation.sampling import pick
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from lidar_sim2real.simulation.assets.materials import Material as M
+from lidar_sim2real.simulation.assets.mesh import Asset, Mesh
+from lidar_sim2real.simulation.assets.primitives import block, ellipsoid, loft, tube
 from lidar_sim2real.simulation.config import Kind
-from lidar_sim2real.simulation.materials import Material as M
-from lidar_sim2real.simulation.mesh import Asset, Mesh
-from lidar_sim2real.simulation.shapes.primitives import block, ellipsoid, loft, pick, pick_weighted, tube
+from lidar_sim2real.simulation.sampling import pick, pick_weighted
 
 
 class Style(NamedTuple):

@@ -3,11 +3,12 @@
 import numpy as np
 from numpy.random import Generator
 
-from lidar_sim2real.simulation.materials import Material as M
-from lidar_sim2real.simulation.mesh import Mesh
-from lidar_sim2real.simulation.shapes.plants import bush
-from lidar_sim2real.simulation.shapes.primitives import block, column, ellipsoid, pick, roughened, sheet, tube
-from lidar_sim2real.simulation.shapes.riders import parked_bicycle
+from lidar_sim2real.simulation.assets.materials import Material as M
+from lidar_sim2real.simulation.assets.mesh import Mesh
+from lidar_sim2real.simulation.assets.plants import bush
+from lidar_sim2real.simulation.assets.primitives import block, column, ellipsoid, roughened, sheet, tube
+from lidar_sim2real.simulation.assets.riders import parked_bicycle
+from lidar_sim2real.simulation.sampling import pick
 
 ORIGIN = (0, 0, 0)
 

@@ -1,0 +1,1 @@
+"""What a LiDAR makes of the world: its rays, where they hit, and which of them return."""
