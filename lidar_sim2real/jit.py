@@ -1,16 +1,27 @@
 """How this package compiles its loops."""
 
 from collections.abc import Callable
-from typing import TypeVar, cast
+from contextlib import suppress
+from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+
+from lidar_sim2real.reuse import reuse_key
 
 Function = TypeVar("Function", bound=Callable)
 
 
+class _Cache(FunctionCache):
+    """Numba watches only a kernel's own file, though it compiles in the constants and kernels of others."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        return *super()._index_key(signature, codegen), reuse_key(self._py_func)
+
+
 def kernel(function: Function) -> Function:
     """Compile once and cache on disk. Never `parallel`: Numba's thread pool hangs in forked workers."""
-    try:
-        return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
-    except RuntimeError:  # neither the package nor the home folder can be written to
-        return cast(Function, numba.njit(nogil=True, error_model="numpy")(function))
+    dispatcher: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # neither the package nor the home folder can be written to
+        dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)

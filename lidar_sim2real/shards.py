@@ -15,7 +15,8 @@ class Parts:
     """Finished parts wait in a hidden folder of `out`, named by a `key` that covers all their inputs."""
 
     def __init__(self, out: Path, key: str, count: int) -> None:
-        self._folder, self._count = out / f"{LEDGER}-parts-{key}", count
+        self._folder = out / f"{LEDGER}-parts-{key}"
+        self._count = count
         self._lock = out / f"{LEDGER}-parts.lock"
 
     def pending(self, shard: int, shards: int) -> list[int]:
@@ -37,17 +38,15 @@ class Parts:
             shutil.rmtree(partial, ignore_errors=True)
 
     def gather(self, finish: Callable[[list[Path]], object]) -> bool:
-        """If every part is there, give their folders to `finish`, which may move files out of them."""
+        """If every part is there, give their folders to `finish`, and delete them once it has succeeded."""
         self._folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(self._lock):
             if self.pending(0, 1):
                 return False
-            # Under another name, parts that `finish` has begun to empty can never pass for whole.
-            claimed = self._folder.with_name(f"{LEDGER}-parts-claimed")
-            shutil.rmtree(claimed, ignore_errors=True)
-            self._folder.rename(claimed)
-            try:
-                finish([claimed / str(part) for part in range(self._count)])
-            finally:
-                shutil.rmtree(claimed, ignore_errors=True)
+            finish([self._folder / str(part) for part in range(self._count)])
+            # Under another name, parts that are half deleted can never pass for whole.
+            spent = self._folder.with_name(f"{LEDGER}-parts-spent")
+            shutil.rmtree(spent, ignore_errors=True)
+            self._folder.rename(spent)
+            shutil.rmtree(spent)
             return True

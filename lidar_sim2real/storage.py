@@ -10,7 +10,7 @@ import os
 import platform
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -35,36 +35,47 @@ def write_json(path: str | Path, value: Any) -> Path:
 
 
 @contextmanager
+def results(out: str | Path, names: Iterable[str]) -> Iterator[Path]:
+    """Yield an empty folder in which to write any of `names`, as files or folders.
+
+    If the block ends without an error they replace their namesakes in `out`, in the order given, and those that
+    weren't written are removed. Until then nothing in `out` changes.
+    """
+    out = Path(out)
+    names = list(names)
+    with _staging(out) as staged:
+        yield staged
+        present = {entry.name for entry in staged.iterdir() if not entry.name.startswith(LEDGER)}
+        assert present <= set(names), f"{present - set(names)} were not announced as results"
+        written = [name for name in names if name in present]
+        _commit(staged, out, written)
+        remove(*(out / name for name in names if name not in present))
+
+
+@contextmanager
 def atomic_file(path: str | Path) -> Iterator[Path]:
     """Yield a path of the same name to write to. It becomes `path` when the block ends without an error."""
     path = Path(path)
-    with _staging(path) as staged:
-        yield staged
-        with staged.open("rb+") as file:
-            os.fsync(file.fileno())
-        fingerprint = _fingerprint(staged, staged.parent)
-        if path.is_symlink() or not (path.is_file() and _fingerprint(path, path.parent) == fingerprint):
-            check_replaceable(path)
-        _record(path.parent, [fingerprint])
-        staged.replace(path)
+    with _staging(path.parent, path) as staged:
+        yield staged / path.name
+        _commit(staged, path.parent, [path.name])
 
 
 @contextmanager
 def atomic_folder(path: str | Path) -> Iterator[Path]:
     """Yield an empty folder to fill. It replaces `path` as a whole when the block ends without an error."""
-    path = Path(path)
     check_replaceable(path)
-    with _staging(path) as staged:
+    with atomic_file(path) as staged:
         staged.mkdir()
         yield staged
-        check_replaceable(path)
-        _record(path.parent, [_fingerprint(file, staged.parent) for file in _files(staged)])
-        if path.exists():
-            for file in filter(_is_desktop_file, _files(path)):
-                if (kept := staged / file.relative_to(path)).parent.is_dir():
-                    shutil.copy2(file, kept)
-            path.rename(staged.with_name(f"{staged.name}.replaced"))
-        staged.rename(path)
+
+
+def link(source: str | Path, target: str | Path) -> None:
+    """Give a file a second name, which takes no space. Results are never changed in place, so the two stay apart."""
+    try:
+        os.link(source, target)
+    except OSError:  # as on a memory stick
+        shutil.copy2(source, target)
 
 
 def check_replaceable(*paths: str | Path) -> None:
@@ -90,19 +101,45 @@ def remove(*paths: str | Path) -> None:
 
 
 @contextmanager
-def _staging(path: Path) -> Iterator[Path]:
-    """A namesake of `path` in a hidden folder beside it, hence on the same disk."""
-    folder = path.parent / f"{_STAGING}-{_HOST}-{os.getpid()}-{uuid.uuid4().hex[:8]}"
+def _staging(out: Path, target: Path | None = None) -> Iterator[Path]:
+    """A hidden folder in `out`, hence on the same disk. Errors name `target`, or the file that was meant."""
+    folder = out / f"{_STAGING}-{_HOST}-{os.getpid()}-{uuid.uuid4().hex[:8]}"
     try:
         folder.mkdir(parents=True)
-        _clear_abandoned(path.parent.absolute())
-        yield folder / path.name
+        _clear_abandoned(out.absolute())
+        yield folder
     except OSError as error:
-        if error.errno and (error.filename is None or folder.name in str(error.filename)):
-            error.filename = str(path)
+        if error.errno and error.filename is None:
+            error.filename = str(target or out)
+        elif error.errno and folder.name in str(error.filename):
+            error.filename = str(target or str(error.filename).replace(os.sep + folder.name, ""))
         raise
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _commit(staged: Path, out: Path, names: list[str]) -> None:
+    """All that can fail for want of space comes before the first result is replaced."""
+    fingerprints = []
+    for name in names:
+        new, old = staged / name, out / name
+        own = [_fingerprint(file, staged) for file in _files(new)]
+        is_unchanged = old.is_file() and not old.is_symlink() and own == [_fingerprint(old, out)]
+        if not is_unchanged:
+            check_replaceable(old)
+        if new.is_file():
+            with new.open("rb+") as file:
+                os.fsync(file.fileno())
+        for desktop_file in filter(_is_desktop_file, _files(old)):
+            if (kept := new / desktop_file.relative_to(old)).parent.is_dir():
+                shutil.copy2(desktop_file, kept)
+        fingerprints += own
+    _record(out, fingerprints)
+    for name in names:
+        new, old = staged / name, out / name
+        if old.is_dir() or (old.exists() and new.is_dir()):
+            old.rename(staged / f"{LEDGER}-replaced-{name}")
+        new.replace(old)
 
 
 @cache

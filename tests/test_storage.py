@@ -8,6 +8,7 @@ import pytest
 
 from lidar_sim2real import storage
 from lidar_sim2real.errors import InputError
+from lidar_sim2real.shards import Parts
 
 
 def visible(folder):
@@ -96,3 +97,39 @@ def test_a_killed_writer_leaves_nothing_that_looks_finished_and_is_cleaned_up(tm
     assert not list(tmp_path.glob("*.bin"))
     storage.write_atomic(tmp_path / "1.bin", b"whole")
     assert sorted(path.name for path in tmp_path.iterdir()) == [storage.LEDGER, "1.bin"]
+
+
+def write_results(out, files):
+    with storage.results(out, ["a", "b", "set"]) as staged:
+        for name, content in files.items():
+            storage.write_atomic(staged / name, content)
+
+
+def test_results_replace_the_earlier_ones_together(tmp_path):
+    write_results(tmp_path, {"a": b"1", "b": b"1", "set/x": b"1"})
+    write_results(tmp_path, {"a": b"2", "set/y": b"2"})
+    assert visible(tmp_path) == {"a": b"2", "set/y": b"2"}
+
+
+def test_no_result_changes_if_one_cannot_be_written(tmp_path):
+    write_results(tmp_path, {"a": b"1", "b": b"1"})
+    with pytest.raises(OSError) as caught, storage.results(tmp_path, ["a", "b", "c"]) as staged:
+        (staged / "a").write_bytes(b"2")
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(staged / "c"))
+    assert caught.value.filename == str(tmp_path / "c")
+    (tmp_path / "set").write_bytes(b"mine")
+    with pytest.raises(InputError):
+        write_results(tmp_path, {"a": b"3", "set/x": b"3"})
+    assert visible(tmp_path) == {"a": b"1", "b": b"1", "set": b"mine"}
+
+
+def test_finished_parts_outlive_a_failed_merge(tmp_path):
+    parts = Parts(tmp_path, "key", 2)
+    for part in range(2):
+        parts.store(part, [{"file": b"%d" % part}])
+    with pytest.raises(ZeroDivisionError):
+        parts.gather(lambda folders: 1 / 0)
+    merged = []
+    assert parts.gather(lambda folders: merged.extend((folder / "file").read_bytes() for folder in folders))
+    assert merged == [b"0", b"1"]
+    assert parts.pending(0, 1) == [0, 1]
