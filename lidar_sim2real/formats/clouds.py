@@ -3,6 +3,7 @@
 import io
 import logging
 import math
+from dataclasses import dataclass
 from pathlib import Path
 from tokenize import TokenError
 
@@ -19,6 +20,27 @@ from lidar_sim2real.formats.records import Fields, check_count, check_length
 SUFFIXES = (".bin", ".npy", ".pcd", ".ply")
 _INTENSITY_NAMES = ("intensity", "reflectivity", "reflectance", "scalar_intensity", "remission", "i")
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class FrameFile:
+    """A point cloud file, with all that is needed to read it."""
+
+    path: Path
+    columns: int | None = None  # of a `.bin`, where the user has stated them
+
+    @property
+    def name(self) -> str:
+        return frame_name(self.path)
+
+    def read(self) -> np.ndarray:
+        """The points, as `read_cloud` gives them."""
+        return read_cloud(self.path, self.columns)
+
+
+def find_frames(source: str | Path, columns: int | None = None) -> list[FrameFile]:
+    """The clouds that `find_clouds` finds, ready to be read."""
+    return [FrameFile(path, columns) for path in find_clouds(source)]
 
 
 def read_cloud(path: str | Path, columns: int | None = None) -> np.ndarray:

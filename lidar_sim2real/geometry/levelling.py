@@ -1,0 +1,111 @@
+"""From a frame's own axes to those that a detector expects: the ground level, and the points near the origin."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from lidar_sim2real.geometry.boxes import Boxes
+from lidar_sim2real.geometry.plausibility import FEWEST_POINTS, ImplausiblePoints, check_points, check_precision
+from lidar_sim2real.geometry.points import viewpoint_of, without_null_returns
+from lidar_sim2real.geometry.poses import make_pose, transform_points
+
+LEVEL_DEG = 3.5  # roads slope this much under a level sensor, and detectors are trained for it
+_SAMPLE_POINTS = 2000
+_OFF_CENTRE_M = 20.0
+_CENTRE_STEP_M = 8.0
+
+
+@dataclass(frozen=True, eq=False)
+class Levelling:
+    """A rigid transform from a frame's own axes to level, centred ones. `Levelling()` changes nothing."""
+
+    pose: np.ndarray = field(default_factory=lambda: np.eye(4))
+
+    @property
+    def is_identity(self) -> bool:
+        return np.array_equal(self.pose, np.eye(4))
+
+    @property
+    def up(self) -> np.ndarray:
+        """(3,) the level axes' z, in the frame's own."""
+        return self.pose[2, :3]
+
+    @property
+    def tilt_deg(self) -> float:
+        return float(np.degrees(np.arccos(np.clip(self.up[2], -1, 1))))
+
+    def points(self, points: np.ndarray) -> np.ndarray:
+        """(N, 3 or more) points in the level axes, as float32. Rows and further channels stay, and null returns null."""
+        points = np.asarray(points)
+        if self.is_identity:
+            return points.astype(np.float32, copy=False)
+        with np.errstate(invalid="ignore", over="ignore"):
+            level = points.astype(np.float32)
+            level[:, :3] = transform_points(points, self.pose)
+        level[(points[:, 0] == 0) & (points[:, 1] == 0) & (points[:, 2] == 0), :3] = 0
+        return level
+
+    def to_frame(self, boxes: Boxes) -> Boxes:
+        """Level boxes in the frame's own axes. A heading becomes that of the box's length, seen along the frame's z."""
+        if self.is_identity:
+            return boxes
+        return _moved(boxes, np.linalg.inv(self.pose), _forwards(boxes))
+
+    def to_level(self, boxes: Boxes) -> Boxes:
+        """The inverse of `to_frame`."""
+        if self.is_identity:
+            return boxes
+        forwards = _forwards(boxes)
+        forwards[:, 2] = -(forwards @ self.up) / self.up[2]  # along the ground
+        return _moved(boxes, self.pose, forwards)
+
+
+def find_levelling(points: np.ndarray, sensor_at_origin: bool) -> Levelling:
+    """The levelling of (N, 3 or more) points, or `ImplausiblePoints`. A level or nearly empty frame gets the identity.
+
+    With `sensor_at_origin`, the frame is turned about its sensor. Without, it is also centred if it lies far out.
+    """
+    sample = _sample(points)
+    if len(sample) < FEWEST_POINTS:
+        return Levelling()
+    check_precision(sample)
+    viewpoint = viewpoint_of(points)
+    if viewpoint is not None:
+        # A sensor may lie on its side in a level map, and some tools state a pose for points in the sensor's own axes.
+        for sensor_pose in (viewpoint, make_pose(viewpoint[:3, 3])):
+            with suppress(ImplausiblePoints):
+                to_sensor = np.linalg.inv(sensor_pose)
+                return Levelling(_level_pose(transform_points(sample, to_sensor), sensor_at_origin) @ to_sensor)
+    return Levelling(_level_pose(sample, sensor_at_origin))
+
+
+def _sample(points: np.ndarray) -> np.ndarray:
+    """(M, 3) float64 real returns, in a random order that is the same each time."""
+    rows = np.random.default_rng(0).choice(len(points), min(len(points), 4 * _SAMPLE_POINTS), replace=False)
+    sample = without_null_returns(np.asarray(points)[rows, :3].astype(np.float64))
+    return sample[np.isfinite(sample.sum(axis=1))][:_SAMPLE_POINTS]
+
+
+def _level_pose(sample: np.ndarray, sensor_at_origin: bool) -> np.ndarray:
+    ground = check_points(sample, sensor_at_origin)
+    pose = np.eye(4)
+    if ground.tilt_deg > LEVEL_DEG:
+        x, y, z = ground.normal
+        pose = make_pose(pitch=-np.arcsin(x), roll=np.arctan2(y, z))
+    if not sensor_at_origin:
+        middle = np.median(transform_points(sample, pose), axis=0)
+        if np.abs(middle).max() > _OFF_CENTRE_M:
+            pose[:3, 3] = -np.round(middle / _CENTRE_STEP_M) * _CENTRE_STEP_M
+    return pose
+
+
+def _forwards(boxes: Boxes) -> np.ndarray:
+    headings = boxes.values[:, 6]
+    return np.column_stack([np.cos(headings), np.sin(headings), np.zeros(len(boxes))])
+
+
+def _moved(boxes: Boxes, pose: np.ndarray, forwards: np.ndarray) -> Boxes:
+    moved = boxes.transformed(pose)
+    x, y, _ = pose[:3, :3] @ forwards.T
+    return replace(moved, values=np.column_stack([moved.values[:, :6], np.arctan2(y, x)]))
