@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from lidar_sim2real.geometry.boxes import Boxes
-from lidar_sim2real.geometry.iou import iou_matrix
+from lidar_sim2real.geometry.iou import overlaps
+from lidar_sim2real.metrics.matching import FALSE, greedy_match
 
-RECALLS_40, RECALLS_11 = np.linspace(1 / 40, 1, 40), np.linspace(0, 1, 11)
-_ROWS_AT_ONCE = 512
+RECALLS_40 = np.linspace(1 / 40, 1, 40)
+RECALLS_11 = np.linspace(0, 1, 11)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,24 +27,15 @@ class Ranking:
 
 def rank(frames: Iterable[tuple[Boxes, Boxes]], threshold: float, *, bev: bool = False) -> Ranking:
     """From each frame's predictions and labels of one class."""
-    scores, hits, label_count = [np.empty(0)], [np.empty(0, bool)], 0
+    scores = [np.empty(0)]
+    hits = [np.empty(0, bool)]
+    label_count = 0
     for predictions, labels in frames:
-        order = np.argsort(-predictions.scores, kind="stable")
-        scores.append(predictions.scores[order])
-        hits.append(_hits(predictions.values[order], labels.values, threshold, bev))
+        predictions = predictions.by_score()
+        pairs = overlaps(predictions.values, labels.values, threshold, bev=bev)
+        scores.append(predictions.scores)
+        hits.append(greedy_match(pairs, len(predictions), len(labels)) != FALSE)
         label_count += len(labels)
     # NumPy's default sort is not stable, but it is the organisers', so ties fall as theirs do.
     found = np.cumsum(np.concatenate(hits)[np.argsort(-np.concatenate(scores))])
     return Ranking(found / max(label_count, 1), found / np.arange(1, len(found) + 1))
-
-
-def _hits(predictions: np.ndarray, labels: np.ndarray, threshold: float, bev: bool) -> np.ndarray:
-    hits, free = np.zeros(len(predictions), bool), np.ones(len(labels), bool)
-    for start in range(0, len(predictions) if len(labels) else 0, _ROWS_AT_ONCE):
-        overlaps = iou_matrix(predictions[start : start + _ROWS_AT_ONCE], labels, bev=bev)
-        for row in np.flatnonzero(overlaps.max(axis=1) >= threshold):
-            available = overlaps[row] * free
-            best = available.argmax()
-            if available[best] >= threshold:
-                hits[start + row], free[best] = True, False
-    return hits

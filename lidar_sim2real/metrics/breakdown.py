@@ -8,7 +8,8 @@ from itertools import pairwise
 import numpy as np
 
 from lidar_sim2real.geometry.boxes import Boxes
-from lidar_sim2real.geometry.iou import iou_matrix
+from lidar_sim2real.geometry.containment import count_inside
+from lidar_sim2real.geometry.iou import overlaps
 from lidar_sim2real.metrics.average_precision import Ranking
 from lidar_sim2real.metrics.contest import mean_or_none, precision_curves
 from lidar_sim2real.metrics.matching import FrameMatch
@@ -27,27 +28,33 @@ class Diagnosis:
     match: FrameMatch
     false_causes: np.ndarray  # per result, one of FALSE_CAUSES, or "" for a hit
     miss_causes: np.ndarray  # per label, one of MISS_CAUSES, or "" where it was found at any score
-    label_points: np.ndarray | None
+    label_points: np.ndarray | None  # per label, the points in it
 
 
 def diagnose(match: FrameMatch, points: np.ndarray | None = None, min_iou: float = 0.5) -> Diagnosis:
-    overlaps = iou_matrix(match.results.values, match.labels.values)
-    same_class = match.results.names[:, None] == match.labels.names
-    poor = same_class & (overlaps >= _TOUCHING_IOU) & ~match.hits[:, None]
-    confused = ~same_class & (overlaps >= _TOUCHING_IOU) & ~match.hits[:, None]
-    false_causes = np.select(
-        [match.hits, (poor & (overlaps >= min_iou)).any(1), poor.any(1), confused.any(1)],
-        ["", "duplicate", "poor box", "wrong class"],
-        "background",
-    )
-    counts = None if points is None else _points_inside(points, match.labels)
-    hidden = np.zeros(len(match.labels), bool) if counts is None else counts < FEW_POINTS
-    miss_causes = np.select(
-        [~match.missed, hidden, poor.any(0), confused.any(0)],
-        ["", "hardly visible", "poor box", "wrong class"],
-        "not detected",
-    )
-    return Diagnosis(match, false_causes, miss_causes, counts)
+    """`points` are the frame's, (N, 3 or more) and in the boxes' axes. With them, a miss may be hardly visible."""
+    results = match.results
+    labels = match.labels
+    false_rows = np.flatnonzero(~match.hits)
+    pairs = overlaps(results.values[false_rows], labels.values, _TOUCHING_IOU)
+    result_rows = false_rows[pairs.rows]
+    same_class = results.names[result_rows] == labels.names[pairs.columns]
+
+    # Of several causes, the one that is set last holds.
+    false_causes = np.full(len(results), "background", object)
+    false_causes[result_rows[~same_class]] = "wrong class"
+    false_causes[result_rows[same_class]] = "poor box"
+    false_causes[result_rows[same_class & (pairs.ious >= min_iou)]] = "duplicate"
+    false_causes[match.hits] = ""
+
+    miss_causes = np.full(len(labels), "not detected", object)
+    miss_causes[pairs.columns[~same_class]] = "wrong class"
+    miss_causes[pairs.columns[same_class]] = "poor box"
+    label_points = None if points is None else count_inside(points, labels)
+    if label_points is not None:
+        miss_causes[label_points < FEW_POINTS] = "hardly visible"
+    miss_causes[~match.missed] = ""
+    return Diagnosis(match, false_causes.astype(np.str_), miss_causes.astype(np.str_), label_points)
 
 
 def lost_map(frames: Sequence[Diagnosis], area: Area) -> dict[str, float]:
@@ -61,7 +68,8 @@ def lost_map(frames: Sequence[Diagnosis], area: Area) -> dict[str, float]:
             )
             for frame in frames
         ]
-        before, areas = areas, class_areas(cleaned, area)
+        before = areas
+        areas = class_areas(cleaned, area)
         lost[f"false: {cause}"] = sum((areas[name] - before[name]) / len(areas) for name in areas)
     misses = Counter(pair for frame in frames for pair in zip(frame.match.labels.names, frame.miss_causes, strict=True))
     totals = {name: max(1, sum(misses[name, cause] for cause in MISS_CAUSES)) for name in areas}
@@ -75,8 +83,10 @@ def error_counts(frames: Sequence[Diagnosis], name: str, min_score: float) -> di
     """For one class, as a user who keeps the results from `min_score` up would see it."""
     counts = Counter[str]()
     for frame in frames:
-        results, labels = frame.match.results, frame.match.labels
-        of_class, kept = results.names == name, results.scores >= min_score
+        results = frame.match.results
+        labels = frame.match.labels
+        of_class = results.names == name
+        kept = results.scores >= min_score
         counts["labels"] += int((labels.names == name).sum())
         counts["found"] += int((of_class & kept & frame.match.hits).sum())
         counts["missed: low score"] += int((of_class & ~kept & frame.match.hits).sum())
@@ -104,12 +114,3 @@ def class_areas(frames: Sequence[FrameMatch], area: Area) -> dict[str, float]:
 def _between(boxes: Boxes, near_m: float, far_m: float) -> np.ndarray:
     range_m = np.hypot(boxes.values[:, 0], boxes.values[:, 1])
     return (range_m >= near_m) & (range_m < far_m)
-
-
-def _points_inside(points: np.ndarray, boxes: Boxes) -> np.ndarray:
-    counts, xs = [], np.ascontiguousarray(points[:, 0])
-    for x, y, z, length, width, height, heading in boxes.values.tolist():
-        dx, dy, dz = (points[np.abs(xs - x) <= (length + width) / 2, :3] - (x, y, z)).T
-        along, across = dx * np.cos(heading) + dy * np.sin(heading), dy * np.cos(heading) - dx * np.sin(heading)
-        counts.append(((abs(along) <= length / 2) & (abs(across) <= width / 2) & (abs(dz) <= height / 2)).sum())
-    return np.array(counts, np.int64)

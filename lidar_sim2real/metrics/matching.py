@@ -1,4 +1,4 @@
-"""Greedy matching of one frame's results to its labels, where some labels and some places don't count."""
+"""Greedy matching of one frame's results to its labels."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,13 +6,41 @@ from dataclasses import dataclass
 import numpy as np
 
 from lidar_sim2real.geometry.boxes import Boxes
-from lidar_sim2real.geometry.iou import pair_iou
+from lidar_sim2real.geometry.iou import Overlaps, overlaps
 from lidar_sim2real.jit import kernel
 
 ANY_CLASS = "*"  # the name of a label that doesn't count, and excuses a result of any class that lies on it
-FALSE, _EXCUSED = -1, -2
+FALSE = -1
 
 Scope = Callable[[Boxes], np.ndarray]  # which boxes lie where the labels are complete
+
+
+def greedy_match(pairs: Overlaps, result_count: int, label_count: int) -> np.ndarray:
+    """(N,) the label that each result takes, or FALSE. Row by row, a result takes the free one that it overlaps most.
+
+    `pairs` are the matches allowed, from `overlaps(results in falling score order, labels, min_iou)`.
+    """
+    return _greedy_match(*pairs, result_count, label_count)
+
+
+@kernel
+def _greedy_match(
+    results: np.ndarray, labels: np.ndarray, ious: np.ndarray, result_count: int, label_count: int
+) -> np.ndarray:
+    taken = np.full(result_count, FALSE)
+    best_ious = np.zeros(result_count)
+    free = np.full(label_count, True)
+    for pair in range(len(results)):
+        result = results[pair]
+        label = labels[pair]
+        wins_tie = ious[pair] == best_ious[result] and label < taken[result]
+        if free[label] and (ious[pair] > best_ious[result] or wins_tie):
+            if taken[result] != FALSE:
+                free[taken[result]] = True
+            taken[result] = label
+            best_ious[result] = ious[pair]
+            free[label] = False
+    return taken
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +51,7 @@ class FrameMatch:
 
     @property
     def hits(self) -> np.ndarray:
+        """A mask over `results`."""
         return self.label_rows != FALSE
 
     @property
@@ -44,38 +73,12 @@ def match_frame(results: Boxes, labels: Boxes, scope: Scope, min_iou: float = 0.
 
     An unmatched result is dropped if it is out of scope, or lies on a label that doesn't count.
     """
-    results = results[np.argsort(-results.scores, kind="stable")]
-    wild = labels.names == ANY_CLASS
-    counted = scope(labels) & ~wild
-    classes = np.unique(np.concatenate([results.names, labels.names]), return_inverse=True)[1]
-    rows = _match(
-        results.values, classes[: len(results)], labels.values, classes[len(results) :], counted, wild, min_iou
-    )
-    kept = (rows >= 0) | ((rows == FALSE) & scope(results))
-    return FrameMatch(results, labels, np.maximum(rows, FALSE)).keeping(kept, counted)
-
-
-@kernel
-def _match(
-    results: np.ndarray,
-    result_classes: np.ndarray,
-    labels: np.ndarray,
-    label_classes: np.ndarray,
-    counted: np.ndarray,
-    wild: np.ndarray,
-    min_iou: float,
-) -> np.ndarray:
-    rows, free, scratch = np.full(len(results), FALSE), counted.copy(), np.empty((2, 16, 2))
-    for result in range(len(results)):
-        best = 0.0
-        for label in range(len(labels)):
-            if not wild[label] and label_classes[label] != result_classes[result]:
-                continue
-            iou = pair_iou(results[result], labels[label], False, scratch)
-            if iou >= min_iou and free[label] and iou > best:
-                rows[result], best = label, iou
-            elif iou >= min_iou and not counted[label] and rows[result] == FALSE:
-                rows[result] = _EXCUSED
-        if rows[result] >= 0:
-            free[rows[result]] = False
-    return rows
+    results = results.by_score()
+    any_class = labels.names == ANY_CLASS
+    counted = scope(labels) & ~any_class
+    pairs = overlaps(results.values, labels.values, min_iou)
+    pairs = pairs.where(any_class[pairs.columns] | (results.names[pairs.rows] == labels.names[pairs.columns]))
+    label_rows = greedy_match(pairs.where(counted[pairs.columns]), len(results), len(labels))
+    excused = ~scope(results)
+    excused[pairs.rows[~counted[pairs.columns]]] = True
+    return FrameMatch(results, labels, label_rows).keeping((label_rows != FALSE) | ~excused, counted)

@@ -97,7 +97,7 @@ class Tracker:
         tracks["id"][new] = np.arange(self._next_id, self._next_id + len(new))
         self._next_id += len(new)
         names = np.array(list(self._classes), np.str_)[tracks["name"][rows]]
-        return Boxes(tracks["box"][rows], names, confidences[rows], tracks["id"][rows], tracks["velocity"][rows])
+        return Boxes.of(tracks["box"][rows], names, confidences[rows], tracks["id"][rows], tracks["velocity"][rows])
 
 
 def _check(boxes: Boxes, pose: np.ndarray, previous_s: float, time_s: float) -> None:

@@ -1,0 +1,18 @@
+"""Sentences that several verbs end with."""
+
+from collections.abc import Iterable
+
+from lidar_sim2real.geometry.boxes import Boxes
+
+CONFIDENT_SCORE = 0.5
+
+
+def found_note(frames: Iterable[Boxes]) -> str:
+    """Such as "82 frames, 311 boxes scoring 0.5 or more.", from the detections of each frame."""
+    counts = [int((boxes.scores >= CONFIDENT_SCORE).sum()) for boxes in frames]
+    found = f"{counted(len(counts), 'frame')}, {counted(sum(counts), 'box', 'boxes')}"
+    return f"{found} scoring {CONFIDENT_SCORE} or more."
+
+
+def counted(count: int, singular: str, plural: str | None = None) -> str:
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
