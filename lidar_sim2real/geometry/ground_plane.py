@@ -4,16 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lidar_sim2real.geometry.poses import make_pose, tilt_deg, transform_points
+
 MAX_TILT_DEG = 45
-_TILT_MARGIN_DEG = 5  # the ground's own slope adds to the sensor's tilt
-_HYPOTHESES = 600
-_SHORTLIST = 40
+_STEEPEST_DEG = MAX_TILT_DEG + 5  # the ground's own slope adds to the sensor's tilt
+_FITTED_POINTS = 2000
+_HYPOTHESES = 500
+_SHORTLIST = 25
 _SCREENING_POINTS = 200
 _INLIER_M = 0.15
 _REFINEMENT_BANDS_M = (0.4, 0.25, 0.15)
 _BURIED_M = 0.6  # a point further under a plane speaks against its being the ground
 _LOFTY_M = 8.0  # and so does one further above it: streets are wider than they are tall
 _LOFTY_WEIGHT = 0.25
+_COLUMN_WIDTH_M = 1.0
+_OBJECT_HEIGHTS_M = (0.3, 2.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,19 +30,40 @@ class Plane:
     @property
     def tilt_deg(self) -> float:
         """Between the normal and +z."""
-        return float(np.degrees(np.arccos(np.clip(self.normal[2], -1, 1))))
+        return tilt_deg(self.normal)
+
+    @property
+    def is_steep(self) -> bool:
+        return self.tilt_deg > _STEEPEST_DEG
+
+    @property
+    def rotation(self) -> np.ndarray:
+        """The 4×4 roll and pitch that make the plane level."""
+        x, y, z = self.normal
+        return make_pose(pitch=-np.arctan2(x, np.hypot(y, z)), roll=np.arctan2(y, z))
+
+    def is_open(self, points: np.ndarray) -> bool:
+        """Whether the plane is mostly bare, as ground is, and not a slice through the things in (N, 3) `points`."""
+        x, y, z = transform_points(points, self.rotation).T
+        distances = np.abs(z + self.offset_m)
+        columns = np.floor(x / _COLUMN_WIDTH_M) * 2**16 + np.floor(y / _COLUMN_WIDTH_M)
+        covered = np.unique(columns[(distances > _OBJECT_HEIGHTS_M[0]) & (distances < _OBJECT_HEIGHTS_M[1])])
+        inliers = columns[distances < _INLIER_M]
+        bare = inliers[~np.isin(inliers, covered)]
+        return len(bare) > len(inliers) / 2 or len(np.unique(bare)) > len(covered)
 
 
 def find_ground_planes(points: np.ndarray) -> tuple[Plane, Plane]:
     """The likeliest ground within `MAX_TILT_DEG` of level, and the likeliest beyond that.
 
-    `points` are (N, 3), in metres and in random order. A few thousand are enough.
+    `points` are (N, 3), in metres and in random order. If nothing in them is near level, both planes may be steep.
     """
-    middle = np.median(points, axis=0)
+    points = points[:_FITTED_POINTS]
+    middle = np.median(points[:_SCREENING_POINTS], axis=0)
     centred = np.column_stack([points - middle, np.ones(len(points))]).astype(np.float32)
     planes = _hypotheses(centred[:, :3])
     screened = _support(planes @ centred[:_SCREENING_POINTS].T)
-    upright = planes[:, 2] >= np.cos(np.radians(MAX_TILT_DEG + _TILT_MARGIN_DEG))
+    upright = planes[:, 2] >= np.cos(np.radians(_STEEPEST_DEG))
     found = []
     for group in (upright, ~upright):
         shortlist = planes[group][np.argsort(-screened[group])[:_SHORTLIST]]

@@ -7,13 +7,15 @@ import numpy as np
 
 from lidar_sim2real.geometry.boxes import Boxes
 from lidar_sim2real.geometry.plausibility import FEWEST_POINTS, ImplausiblePoints, check_points, check_precision
-from lidar_sim2real.geometry.points import viewpoint_of, without_null_returns
-from lidar_sim2real.geometry.poses import make_pose, transform_points
+from lidar_sim2real.geometry.points import crop, viewpoint_of, without_null_returns
+from lidar_sim2real.geometry.poses import make_pose, tilt_deg, transform_points
 
-LEVEL_DEG = 3.5  # roads slope this much under a level sensor, and detectors are trained for it
-_SAMPLE_POINTS = 2000
-_OFF_CENTRE_M = 20.0
-_CENTRE_STEP_M = 8.0
+LEVEL_DEG = 4.5  # roads slope this much under a level sensor, and detectors cope with it
+_LEAST_SUPPORT = 0.03  # a plane with less is no reason to turn a frame
+_SAMPLE_POINTS = 8000
+_FURTHEST_M = 1e12  # leaves out NaN, and the huge numbers that some drivers write for a missing return
+_OFF_CENTRE_M = 32.0
+_CENTRE_STEP_M = 16.0  # whole cells of the usual grids, so that centring moves no point to another voxel
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +35,10 @@ class Levelling:
 
     @property
     def tilt_deg(self) -> float:
-        return float(np.degrees(np.arccos(np.clip(self.up[2], -1, 1))))
+        return tilt_deg(self.up)
 
     def points(self, points: np.ndarray) -> np.ndarray:
-        """(N, 3 or more) points in the level axes, as float32. Rows and further channels stay, and null returns null."""
+        """(N, 3 or more) points in the level axes, as float32. Rows, further channels and null returns are kept."""
         points = np.asarray(points)
         if self.is_identity:
             return points.astype(np.float32, copy=False)
@@ -47,7 +49,7 @@ class Levelling:
         return level
 
     def to_frame(self, boxes: Boxes) -> Boxes:
-        """Level boxes in the frame's own axes. A heading becomes that of the box's length, seen along the frame's z."""
+        """Level boxes in the frame's own axes. A heading is then that of the box's length, seen along that z."""
         if self.is_identity:
             return boxes
         return _moved(boxes, np.linalg.inv(self.pose), _forwards(boxes))
@@ -82,17 +84,14 @@ def find_levelling(points: np.ndarray, sensor_at_origin: bool) -> Levelling:
 
 def _sample(points: np.ndarray) -> np.ndarray:
     """(M, 3) float64 real returns, in a random order that is the same each time."""
-    rows = np.random.default_rng(0).choice(len(points), min(len(points), 4 * _SAMPLE_POINTS), replace=False)
-    sample = without_null_returns(np.asarray(points)[rows, :3].astype(np.float64))
-    return sample[np.isfinite(sample.sum(axis=1))][:_SAMPLE_POINTS]
+    rows = np.random.default_rng(0).choice(len(points), min(len(points), _SAMPLE_POINTS), replace=False)
+    sample = without_null_returns(np.asarray(points).take(rows, axis=0)[:, :3].astype(np.float64))
+    return crop(sample, (-_FURTHEST_M,) * 3 + (_FURTHEST_M,) * 3)
 
 
 def _level_pose(sample: np.ndarray, sensor_at_origin: bool) -> np.ndarray:
     ground = check_points(sample, sensor_at_origin)
-    pose = np.eye(4)
-    if ground.tilt_deg > LEVEL_DEG:
-        x, y, z = ground.normal
-        pose = make_pose(pitch=-np.arcsin(x), roll=np.arctan2(y, z))
+    pose = ground.rotation if ground.tilt_deg > LEVEL_DEG and ground.support > _LEAST_SUPPORT else np.eye(4)
     if not sensor_at_origin:
         middle = np.median(transform_points(sample, pose), axis=0)
         if np.abs(middle).max() > _OFF_CENTRE_M:

@@ -10,12 +10,14 @@ from lidar_sim2real.errors import InputError
 from lidar_sim2real.geometry.ground_plane import MAX_TILT_DEG, Plane, find_ground_planes
 
 FEWEST_POINTS = 200  # fewer say nothing reliable about units or axes
+_SUMMARY_POINTS = 1000  # are enough for a median
 _RADIUS_RANGE_M = (0.5, 150.0)  # of the half of the points that is nearest their middle
 _COARSEST_STEP_M = 0.1
 _NEAR_SHARE = 0.1  # of a sweep lies within `_NEAR_M` of its sensor, at the least
 _NEAR_M = 30.0
 _SENSOR_HEIGHT_RANGE_M = (-1.0, 25.0)  # a vehicle's own origin may be on the road
-_LEAST_SUPPORT = 0.05
+_CLEAR_SUPPORT = 0.05
+_WALL_ADVANTAGE = 6  # beside a wall, a level sensor may find that much more support for it than for the ground
 _MOST_ODD_FRAMES = 5  # before their share is looked at
 
 Result = TypeVar("Result")
@@ -28,18 +30,23 @@ class ImplausiblePoints(InputError):
 
 def check_points(points: np.ndarray, sensor_at_origin: bool) -> Plane:
     """The ground of (N, 3) finite points in random order, or `ImplausiblePoints` with the cause."""
-    _check_units(points)
+    _check_units(points[:_SUMMARY_POINTS])
     ground, steep = find_ground_planes(points)
-    if ground.support < _LEAST_SUPPORT and steep.support > 0.2:
-        raise ImplausiblePoints(_wrong_axes(steep))
+    if _outweighs(steep, ground, points):
+        raise ImplausiblePoints(_wrong_axes(ground if ground.is_steep and ground.support > steep.support else steep))
+    if ground.is_steep or not ground.is_open(points):
+        raise ImplausiblePoints(
+            "There is no ground in these points, and heights are measured from it. "
+            f"Give whole sweeps, with their ground, and with z within {MAX_TILT_DEG}° of up."
+        )
     if sensor_at_origin:
-        _check_origin(points, ground)
+        _check_origin(points[:_SUMMARY_POINTS], ground)
     return ground
 
 
 def check_precision(points: np.ndarray) -> None:
     """Refuse (N, 3) map coordinates that have been through float32."""
-    step_m = float(np.spacing(np.float32(np.abs(np.median(points, axis=0)).max())))
+    step_m = float(np.spacing(np.float32(np.median(np.abs(points[:_SUMMARY_POINTS]).max(axis=1)))))
     if step_m > _COARSEST_STEP_M and (points == points.astype(np.float32)).all():
         raise ImplausiblePoints(
             f"The points are in map coordinates that float32 has rounded to steps of {step_m:g} m. "
@@ -81,13 +88,26 @@ def _check_units(points: np.ndarray) -> None:
         )
 
 
+def _outweighs(steep: Plane, ground: Plane, points: np.ndarray) -> bool:
+    """Whether the real ground is a plane that is too far from level."""
+    if ground.is_steep:
+        return max(ground.support, steep.support) > _CLEAR_SUPPORT
+    if steep.support < max(ground.support, 0) + _CLEAR_SUPPORT or not steep.is_open(points):
+        return False
+    is_underside = steep.normal @ ground.normal < -0.95 and not 1 < ground.offset_m < _SENSOR_HEIGHT_RANGE_M[1]
+    advantage = _WALL_ADVANTAGE if ground.is_open(points) else _WALL_ADVANTAGE / 2
+    return is_underside or steep.support > advantage * ground.support
+
+
 def _check_origin(points: np.ndarray, ground: Plane) -> None:
     near_m = float(np.quantile(np.linalg.norm(points, axis=1), _NEAR_SHARE))
     lowest_m, highest_m = _SENSOR_HEIGHT_RANGE_M
     if near_m > _NEAR_M:
         fault = f"nine tenths of the points lie over {near_m:,.0f} m from it"
-    elif not lowest_m <= ground.offset_m <= highest_m:
-        fault = f"that is {abs(ground.offset_m):.1f} m {'above' if ground.offset_m > 0 else 'under'} the ground"
+    elif ground.offset_m > highest_m:
+        fault = f"that is {ground.offset_m:,.0f} m above the ground"
+    elif ground.offset_m < lowest_m:
+        fault = f"that is {-ground.offset_m:,.1f} m under the ground, unless z points down"
     else:
         return
     raise ImplausiblePoints(
@@ -102,6 +122,6 @@ def _wrong_axes(ground: Plane) -> str:
     axis = int(np.abs(ground.normal[:2]).argmax())
     up = f"{'+' if ground.normal[axis] > 0 else '-'}{'xy'[axis]}"
     return (
-        f"In these points z is not up: the ground faces {ground.tilt_deg:.0f}° away from it, towards {up}"
-        f"{', as in the axes of a camera' if up == '-y' else ''}. Turn them so that z is within {MAX_TILT_DEG}° of up."
+        f"In these points z is not up, or there is no ground: the main plane faces {up}, {ground.tilt_deg:.0f}° from z"
+        f"{', as ground does in camera axes' if up == '-y' else ''}. z must be within {MAX_TILT_DEG}° of up."
     )

@@ -46,6 +46,11 @@ def transform_points(points: np.ndarray, pose: np.ndarray) -> np.ndarray:
     return points[:, :3] @ pose[:3, :3].T + pose[:3, 3]
 
 
+def tilt_deg(direction: np.ndarray) -> float:
+    """The angle between a (3,) direction and +z."""
+    return float(np.degrees(np.arctan2(np.hypot(direction[0], direction[1]), direction[2])))
+
+
 def heading_of(pose: np.ndarray) -> float:
     """The part of the rotation that is about z, in radians."""
     return float(np.arctan2(pose[1, 0] - pose[0, 1], pose[0, 0] + pose[1, 1]))
