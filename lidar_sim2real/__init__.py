@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from lidar_sim2real.geometry.boxes import Boxes as Boxes
     from lidar_sim2real.outcome import Outcome as Outcome
     from lidar_sim2real.tracking.tracker import Tracker as Tracker
+    from lidar_sim2real.training.dataset import SimulatedDataset as SimulatedDataset
     from lidar_sim2real.verbs.coverage import coverage as coverage
     from lidar_sim2real.verbs.detect import detect as detect
     from lidar_sim2real.verbs.flow import flow as estimate_flow  # noqa: F401
@@ -36,6 +37,7 @@ _EXPORTS = {
     "FlowEstimator": "flow.estimator:FlowEstimator",
     "InputError": "errors:InputError",
     "Outcome": "outcome:Outcome",
+    "SimulatedDataset": "training.dataset:SimulatedDataset",
     "Tracker": "tracking.tracker:Tracker",
     "read_cloud": "formats.clouds:read_cloud",
 }
@@ -46,7 +48,13 @@ def __getattr__(name: str) -> Any:
     if name not in _EXPORTS:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     module, attribute = _EXPORTS[name].split(":")
-    return getattr(import_module(f"{__name__}.{module}"), attribute)
+    value = getattr(import_module(f"{__name__}.{module}"), attribute)
+    if module.startswith("verbs."):
+        value = import_module(f"{__name__}.runs").managed(value)
+        value.__module__ = __name__  # where pickle finds it again
+        value.__qualname__ = name
+    globals()[name] = value
+    return value
 
 
 def __dir__() -> list[str]:

@@ -1,6 +1,10 @@
-"""Optional dependencies."""
+"""Optional dependencies, and users' own packages."""
 
+import sys
 from importlib import import_module
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
+from pathlib import Path
 from types import ModuleType
 
 from lidar_sim2real.errors import InputError
@@ -17,3 +21,10 @@ def require(module: str, extra: str, purpose: str) -> ModuleType:
                 f"or, if you use scripts/run, scripts/install {extra}"
             ) from error
         raise InputError(f"{purpose} needs {module}, which is installed but can't be loaded: {error}") from error
+
+
+def find_users_package(name: str) -> None:
+    """Let a package that the user has named be imported from the working folder, if it isn't installed."""
+    folder = str(Path.cwd())
+    if name.isidentifier() and name not in sys.modules and not find_spec(name) and PathFinder.find_spec(name, [folder]):
+        sys.path.append(folder)

@@ -9,17 +9,40 @@ from importlib.resources import files
 from pathlib import Path
 
 from lidar_sim2real import VERBS
+from lidar_sim2real.challenges import SHIPPED
 
 PROGRAM = "lidar-sim2real"
 
+_PACKAGE = Path(__file__).parents[1]
 _COMMON = {
     "logger=csv": "csv keeps everything on this machine; wandb also logs to Weights & Biases.",
-    "--cfg": "show every setting, as it would be used, and stop. Any of them can be set: site.clutter=2",
+    "--cfg": "show every setting, as it would be used, and stop. Any of them can be set by its dotted key.",
     "--config FILE": "take options from a YAML file, such as the config.yaml of an earlier run.",
-    "-m, --multirun": "run every combination of comma-separated values: -m seed=1,2,3",
+    "--config-dir FOLDER": "add your own presets and experiments. --config-name and --info are Hydra's too.",
+    "-m, --multirun": "run every combination of comma-separated values.",
     "maximize=, minimize=": "the score that ranks a sweep's runs, and that Optuna optimises.",
     "sweeper=optuna": "search instead of trying every combination: sweeper.n_trials=20",
     "launcher=": "run a sweep in parallel: joblib, submitit_local or submitit_slurm.",
+}
+_TRAINING_SETTINGS = {
+    "steps=2000": "how long to train.",
+    "batch_size=4": "frames in a step, on each device.",
+    "learning_rate=0.002": "the highest rate of the schedule.",
+    "start_from=lumpi": "a checkpoint to fine-tune.",
+    "model=second": "the network. model.depth=2 changes one of its settings.",
+    "optimizer=adamw": "the optimiser, by default muon.",
+    "simulation.site=street": "the simulated places. simulation.site.clutter=2 changes one of their settings.",
+    "simulation.sensor=ouster": "the simulated sensor: a preset or a file.",
+    "trainer.devices=2": "any argument of Lightning's Trainer.",
+}
+COMMON_SETTINGS = {  # those below the options that are changed most, each with an example of a value
+    "train": _TRAINING_SETTINGS,
+    "submit": _TRAINING_SETTINGS,
+    "simulate": {
+        "site.clutter=2": "how much scenery there is.",
+        "site.mix.bus=20": "how common each kind of road user is.",
+        "site.people_per_km=[20,90]": "the span from which each scene draws its crowds.",
+    },
 }
 
 
@@ -40,8 +63,18 @@ class VerbPage:
 
 
 def read_verb(verb: str) -> VerbPage:
-    module = ast.parse((Path(__file__).parents[1] / "verbs" / f"{verb}.py").read_bytes())
-    function = next(node for node in module.body if isinstance(node, ast.FunctionDef) and node.name == verb)
+    return _read_function(_PACKAGE / "verbs" / f"{verb}.py", verb)
+
+
+def read_challenge(name: str) -> list[Option]:
+    """The options that a shipped challenge adds to `submit`."""
+    page = _read_function(_PACKAGE / "challenges" / SHIPPED[name].partition(".")[0] / "challenge.py", "submit")
+    return [option for option in page.options if option.name not in ("self", "out")]
+
+
+def _read_function(path: Path, name: str) -> VerbPage:
+    nodes = ast.walk(ast.parse(path.read_bytes()))
+    function = next(node for node in nodes if isinstance(node, ast.FunctionDef) and node.name == name)
     introduction, *parts = re.split(r"^([A-Z]\w+):\n", ast.get_docstring(function) or "", flags=re.MULTILINE)
     sections = {title: textwrap.dedent(body) for title, body in zip(parts[::2], parts[1::2], strict=True)}
     helps = dict(re.findall(r"^(\w+): (.*(?:\n .*)*)", sections.get("Args", ""), flags=re.MULTILINE))
@@ -69,20 +102,30 @@ def overview() -> str:
 
 def verb_help(verb: str) -> str:
     page = read_verb(verb)
-    rows = {}
-    for option in page.options:
-        required = " Required." if option.default is None else ""
-        choices = f" [{', '.join(option.choices)}]" if option.choices else ""
-        rows[f"{option.name}={option.default or ''}"] = option.help + required + choices
+    sections = {"Options, with their defaults": _rows(page.options)}
+    if verb == "submit":
+        sections |= {f"With challenge={name}": _rows(read_challenge(name)) for name in SHIPPED}
+    if verb in COMMON_SETTINGS:
+        whose = "of the training, with challenge=lumpi" if verb == "submit" else "(--cfg shows them all)"
+        sections[f"Common settings {whose}"] = COMMON_SETTINGS[verb]
+    sections["As with every verb"] = _COMMON
     return "\n\n".join(
         [
             *(textwrap.fill(text, _width()) for text in (page.summary, *page.details.split("\n\n")) if text),
             f"Usage: {PROGRAM} {verb} [option=value ...]",
-            "Options, with their defaults:\n" + _columns(rows),
-            "As with every verb:\n" + _columns(_COMMON),
+            *(f"{title}:\n{_columns(rows)}" for title, rows in sections.items()),
             "Examples:\n" + textwrap.indent("\n".join(page.examples), "  "),
         ]
     )
+
+
+def _rows(options: list[Option]) -> dict[str, str]:
+    rows = {}
+    for option in options:
+        required = " Required." if option.default is None else ""
+        choices = f" [{', '.join(option.choices)}]" if option.choices else ""
+        rows[f"{option.name}={option.default or ''}"] = option.help + required + choices
+    return rows
 
 
 def shipped_names(group: str) -> list[str]:

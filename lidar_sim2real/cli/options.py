@@ -1,221 +1,189 @@
-"""From values by dotted key to a verb's typed arguments, with presets expanded and overridden."""
+"""A verb's options: their types, and the way from a composed config to its checked arguments."""
 
-import inspect
-import json
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from importlib import import_module
 from pathlib import Path
-from types import UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, get_args
 
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf, open_dict
+from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
 
-from lidar_sim2real.cli.grammar import interpolate
-from lidar_sim2real.cli.suggestions import UnknownNameError
-from lidar_sim2real.errors import InputError
+from lidar_sim2real import extras
+from lidar_sim2real.challenges import find_challenge, own_options
+from lidar_sim2real.errors import InputError, unknown_name
 from lidar_sim2real.report.wandb_logging import Logger
-from lidar_sim2real.settings import Preset
+from lidar_sim2real.runs import Verb
+from lidar_sim2real.settings import CONFIGS, schema
+from lidar_sim2real.settings.arguments import checked, parameters_of
+from lidar_sim2real.settings.composition import EXPERIMENT, Loader, plain, references
 
-Key = tuple[str, ...]
-Changes = dict[Key, Any]  # keyed by the path below some value; () is that value itself
+DIRECTIONS = ("maximize", "minimize")
+_AS_IN_COMMON_YAML = [
+    *("hydra/hydra_logging=none", "hydra/job_logging=none", "hydra.output_subdir=null", "hydra.job.chdir=false"),
+    *("hydra.run.dir=${out}", "hydra.sweep.dir=${out}"),
+]
+_LOGGER = FieldInfo.from_annotated_attribute(Logger, "csv")
 
-INLINED = "experiment"  # its fields can be set as if they were options
 
-
-def load_verb(verb: str) -> Callable[..., Any]:
+def load_verb(verb: str) -> Verb:
     return getattr(import_module(f"lidar_sim2real.verbs.{verb}"), verb)
 
 
-def defaults_of(function: Callable[..., Any]) -> dict[str, Any]:
-    parameters = inspect.signature(function).parameters.values()
-    return {each.name: each.default for each in parameters if each.default is not each.empty} | {"logger": "csv"}
+def parameters(verb: str, values: Mapping[str, Any]) -> dict[str, FieldInfo]:
+    """The verb's own, among them those of the challenge that `values` choose for `submit`."""
+    own = parameters_of(load_verb(verb))
+    if verb != "submit":
+        return own
+    challenge = find_challenge(values.get("challenge") or own["challenge"].default)
+    return {"challenge": own["challenge"]} | parameters_of(challenge.submit) | own
 
 
-def resolve(function: Callable[..., Any], options: Mapping[str, Any]) -> dict[str, Any]:
-    """A checked value for each of `function`'s parameters, and for `logger`."""
-    hints = get_type_hints(function, include_extras=True)
-    types = {name: hints[name] for name in inspect.signature(function).parameters} | {"logger": Logger}
-    defaults = defaults_of(function)
-    changes = {tuple(key.split(".")): value for key, value in interpolate(options, defaults).items()}
-    if INLINED in types and (INLINED in defaults or (INLINED,) in changes):
-        changes = _route_into_experiment(changes, types, defaults)
-    given = _by_first_part(changes)
-    if "seed" not in types:
-        given.pop("seed", None)  # such a verb draws nothing at random, and scripts may give every verb a seed
-    for name in given.keys() - types.keys():
-        presets = {key: _expand(value, types[key], (key,)) for key, value in defaults.items()}
-        raise UnknownNameError("option", name, types, _dotted_keys(presets))
-    if missing := [f"{name}=" for name in types if name not in given and name not in defaults]:
-        raise InputError(f"{function.__name__} needs {' and '.join(missing)}. See its --help.")
-    return {
-        name: _check(_change(defaults.get(name), kind, given.get(name, {}), (name,)), kind, name)
-        for name, kind in types.items()
-    }
+def top_level_fields(verb: str, values: Mapping[str, Any]) -> dict[str, FieldInfo]:
+    """Every key that can be set. An experiment's settings count as options."""
+    own = parameters(verb, values)
+    experiment = _experiment_type(own, values)
+    settings = schema.fields_of(experiment)
+    return {**own, **{name: settings[name] for name in _experiment_keys(own, settings)}, "logger": _LOGGER}
 
 
-def explain(error: ValidationError, path: Key = ()) -> str:
-    """The first complaint about each setting, as `key: cause`."""
-    lines: dict[str, str] = {}
-    for item in error.errors():
-        parts = (*path, *(part for part in map(str, item["loc"]) if "[" not in part and part not in _UNION_LABELS))
-        cause = item["msg"].removeprefix("Value error, ").replace("Input should", "should")
-        if item["type"] == "extra_forbidden":
-            cause = "there is no such setting"
-        elif item["type"] != "value_error" and isinstance(item["input"], str | int | float | list | None):
-            cause += f" (got {item['input']!r:.80})"
-            if item["type"].endswith(("_parsing", "literal_error")) and "," in str(item["input"]):
-                cause += ". To try several values, add -m"
-        lines.setdefault(_shown(parts), cause)
-    return "\n".join(f"{key}: {cause}" if key else cause for key, cause in lines.items())
+class VerbLoader(Loader):
+    """Composes a verb's config, in which `out` and Hydra's own folder are one."""
+
+    def __init__(self, verb: str, root: str | None, known: Mapping[str, Any]) -> None:
+        """`known` are values from the command line that decide which options there are."""
+        root = root or (verb if (CONFIGS / f"{verb}.yaml").is_file() else "common")
+        super().__init__(root, partial(_fields_given, verb, dict(known)))
+        self.verb = verb
+        self._latest: tuple[Any, DictConfig] | None = None
+
+    def load_configuration(
+        self, config_name: str | None, overrides: list[str], run_mode: RunMode, *args: Any, **options: Any
+    ) -> DictConfig:
+        request = (config_name, tuple(overrides), run_mode)
+        if self._latest and self._latest[0] == request:  # a run is checked first, and then must be the very same
+            return self._latest[1]
+        if "logger" not in self.groups:  # a user's root config that doesn't include ours
+            overrides = [*_AS_IN_COMMON_YAML, *overrides]
+        config = super().load_configuration(config_name, overrides, run_mode, *args, **options)
+        direction = next((word for word in DIRECTIONS if config.get(word)), None)
+        if direction and "direction" in config.hydra.sweeper:
+            config.hydra.sweeper.direction = direction
+        if run_mode == RunMode.RUN and as_written(config.hydra.run, "dir") != "${out}":
+            with as_current(config):
+                folder = literal(config.hydra.run.dir)
+            with open_dict(config):
+                config.out = config.hydra.run.dir = folder
+        self._latest = request, config
+        return config
+
+    def options(self, config: DictConfig, overrides: list[str]) -> dict[str, Any]:
+        """The config as plain values by parameter, with the experiment's settings gathered under its name."""
+        referenced = {key.partition(".")[0] for key in references(OmegaConf.to_container(config))}
+        values = {key: plain(config[key]) for key in map(str, config) if key not in ("hydra", *DIRECTIONS)}
+        fields = top_level_fields(self.verb, values)
+        # A key that only interpolations use is the user's own variable.
+        values = {key: value for key, value in values.items() if key in fields or key not in referenced}
+        if "task" not in values:
+            return values
+        own = parameters(self.verb, values)
+        if EXPERIMENT in values:
+            raise InputError("An experiment's file must begin with the line '# @package _global_'.")
+        any_own = own if EXPERIMENT in own else parameters(self.verb, {})
+        keys = _experiment_keys(any_own, schema.fields_of(_experiment_type(any_own, values)))
+        experiment = {key: values.pop(key) for key in keys if key in values}
+        is_optional = any_own[EXPERIMENT].default is None
+        if is_optional and self._is_untouched(experiment, [EXPERIMENT, *keys], overrides):
+            return values
+        return values | {EXPERIMENT: experiment}
+
+    def _is_untouched(self, experiment: Mapping[str, Any], keys: list[str], overrides: list[str]) -> bool:
+        """Whether the experiment is only our root config's default, which the user neither named nor changed."""
+        overridden = (word.partition("=")[0].lstrip("+~").rpartition("@")[2] for word in overrides)
+        if any(re.split(r"[./]", key)[0] in keys for key in overridden):
+            return False
+        if self.root == self.verb:
+            return True
+        default = plain(Loader(self.verb, self.fields_for).load_configuration(self.verb, [], RunMode.RUN), False)
+        return all(default.get(key) == value for key, value in experiment.items())
 
 
-_UNION_LABELS = {"str", "int", "float", "bool", "constrained-int", "constrained-float"}
-
-
-def _route_into_experiment(changes: Changes, types: Mapping[str, Any], defaults: Mapping[str, Any]) -> Changes:
-    chosen: Changes = {key[1:]: value for key, value in changes.items() if key == (INLINED,)}
-    experiment = _change(defaults.get(INLINED), types[INLINED], chosen, (INLINED,))
-    fields = dict(experiment or {})
-    routed: Changes = {}
-    for key, value in changes.items():
-        name = key[0]
-        if name not in types and name not in fields:
-            raise UnknownNameError("option", name, [*types, *fields], _dotted_keys(fields))
-        inside = name not in types or (name in fields and bool(_models(types[name])) and value is not None)
-        routed[(INLINED, *key) if inside else key] = value
-    return routed
-
-
-def _change(current: Any, kind: Any, changes: Changes, path: Key) -> Any:
-    changes = dict(changes)
-    if () in changes:
-        value = changes.pop(())
-        if current is not None and _is_partial(value, kind):
-            changes = {(str(name),): item for name, item in value.items()} | changes
-        else:
-            current = _convert(value, kind)
-    current = _expand(current, kind, path)
-    if not changes:
-        return current
-    below = _by_first_part(changes)
-    if isinstance(current, BaseModel):
-        return _change_fields(type(current), dict(current), below, path)
-    if isinstance(current, Mapping):
-        items = {str(name): item for name, item in current.items()}
-        for name, inner in below.items():
-            items[name] = _change(items.get(name), _item_type(kind), inner, (*path, name))
-        return items
-    if isinstance(current, list | tuple):
-        items = {str(index): item for index, item in enumerate(current)}
-        _refuse_unknown(below, items, path)
-        return [_change(item, _item_type(kind), below.get(index, {}), (*path, index)) for index, item in items.items()]
-    if not (models := _models(kind)):
-        raise InputError(f"{_shown(path)} is a single value, so there is no {_shown((*path, *next(iter(changes))))}.")
-    if issubclass(models[0], Preset):
-        raise InputError(f"Say which {path[-1]} to change, with {_shown(path)}=NAME.")
-    return _change_fields(models[0], {}, below, path)
-
-
-def _change_fields(model: type[BaseModel], values: dict[str, Any], below: dict[str, Changes], path: Key) -> BaseModel:
-    fields = model.model_fields
-    _refuse_unknown(below, dict.fromkeys(fields) | values, path)
-    for name, inner in below.items():
-        field = fields[name]
-        default = None if field.is_required() else field.get_default(call_default_factory=True)
-        values[name] = _change(values.get(name, default), field.annotation, inner, (*path, name))
-    return _build([model], values, path)
-
-
-def _refuse_unknown(below: Mapping[str, Any], values: Mapping[str, Any], path: Key) -> None:
-    for name in below.keys() - values.keys():
-        known = [_shown((*path, other)) for other in values]
-        raise UnknownNameError("option", _shown((*path, name)), known, _dotted_keys(values, path))
-
-
-def _expand(value: Any, kind: Any, path: Key) -> Any:
-    """The settings object that a preset's name, a file or a mapping stands for."""
-    models = _models(kind)
-    if isinstance(value, str | Path):
-        models = [model for model in models if issubclass(model, Preset)]
-    return _build(models, value, path) if models and isinstance(value, str | Path | Mapping) else value
-
-
-def _build(models: list[type[BaseModel]], value: Any, path: Key) -> BaseModel:
-    errors = []
-    for model in models:
+def arguments(verb: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """A checked value for each of the verb's parameters, and for `logger`."""
+    options = dict(options)
+    for package in {target.partition(".")[0] for target in _targets(options)}:
+        extras.find_users_package(package)
+    fields = parameters(verb, options) | {"logger": _LOGGER}
+    logger = options.pop("logger", _LOGGER.default)
+    if verb == "submit":
+        options = own_options(options.get("challenge") or fields["challenge"].default, options)
+    if "seed" not in fields:
+        options.pop("seed", None)  # such a verb draws nothing at random, and scripts may give every verb a seed
+    experiment = options.get(EXPERIMENT)
+    everything = top_level_fields(verb, options | (experiment or {}))
+    for name in options.keys() - fields.keys():
+        raise unknown_name("option", name, everything, schema.dotted_keys(everything))
+    if experiment:
         try:
-            return model.load(value) if issubclass(model, Preset) else model.model_validate(value)
+            options[EXPERIMENT] = _experiment_type(fields, experiment).model_validate(experiment)
         except ValidationError as error:
-            errors.append(error)
-    closest = min(errors, key=ValidationError.error_count)
-    source = f"In {value}: " if isinstance(value, str | Path) else ""
-    raise InputError(source + explain(closest, path)) from closest
+            raise InputError(schema.explain(error, everything)) from error
+    return checked(verb, fields, options | {"logger": logger}, everything)
 
 
-def _check(value: Any, kind: Any, name: str) -> Any:
-    if isinstance(value, BaseModel):
-        return value
+def literal(text: str | Path) -> str:
+    """Text that OmegaConf won't interpolate."""
+    return str(text).replace("${", r"\${")
+
+
+def as_written(config: DictConfig, key: str) -> str:
+    """A value before interpolation."""
+    return str(dict(config.items_ex(resolve=False, keys=[key])).get(key))
+
+
+@contextmanager
+def as_current(config: DictConfig) -> Iterator[None]:
+    """So that interpolations such as ${hydra:runtime.cwd} resolve before the run has begun."""
+    earlier = HydraConfig.instance().cfg
+    HydraConfig.instance().set_config(config)
     try:
-        config = None if _models(kind) == [kind] else ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)
-        return TypeAdapter(kind, config=config).validate_python(value)
-    except ValidationError as error:
-        raise InputError(explain(error, (name,))) from error
+        yield
+    finally:
+        HydraConfig.instance().cfg = earlier
+        OmegaConf.set_readonly(config.hydra, False)
 
 
-def _convert(value: Any, kind: Any) -> Any:
-    """Text becomes a number only where a number is wanted: `out=007` names a folder."""
-    if isinstance(value, list):
-        return [_convert(item, _item_type(kind)) for item in value]
-    members = _members(kind)
-    choices = [choice for member in members if get_origin(member) is Literal for choice in get_args(member)]
-    if any(member in (int, float, bool, Any) for member in members) or any(isinstance(each, int) for each in choices):
-        with suppress(ValueError):
-            return json.loads(value) if isinstance(value, str) else value
-    elif isinstance(value, int | float) and (str in members or Path in members or choices):
-        return str(value)
-    return value
+def _fields_given(verb: str, known: Mapping[str, Any], values: Mapping[str, Any]) -> schema.Fields:
+    return top_level_fields(verb, {**values, **known})
 
 
-def _is_partial(value: Any, kind: Any) -> bool:
-    """Whether `value` gives only some of a settings object's fields, to be merged into the present ones."""
-    models = _models(kind)
-    return bool(models) and isinstance(value, Mapping) and not any(value.keys() >= set(m.model_fields) for m in models)
+def _experiment_type(own: schema.Fields, values: Mapping[str, Any]) -> Any:
+    """The class of experiment for the task in `values`. Until that is known, any that the verb takes."""
+    if EXPERIMENT not in own:
+        return None
+    classes: list[type[BaseModel]] = schema.models(own[EXPERIMENT].annotation)
+    if "task" not in values:
+        return own[EXPERIMENT].annotation
+    by_task = {get_args(each.model_fields["task"].annotation)[0]: each for each in classes}
+    if values["task"] not in by_task:
+        raise InputError(f"The experiment's task must be {' or '.join(by_task)}, not '{values['task']}'.")
+    return by_task[values["task"]]
 
 
-def _members(kind: Any) -> list[Any]:
-    if get_origin(kind) is Annotated:
-        return _members(get_args(kind)[0])
-    if get_origin(kind) in (Union, UnionType):
-        return [member for part in get_args(kind) for member in _members(part)]
-    return [kind]
+def _experiment_keys(own: schema.Fields, settings: schema.Fields) -> list[str]:
+    """Where the experiment is optional, as in `submit`, a name that both have is the verb's."""
+    is_optional = EXPERIMENT in own and own[EXPERIMENT].default is None
+    return [name for name in settings if not (is_optional and name in own)]
 
 
-def _models(kind: Any) -> list[type[BaseModel]]:
-    classes = [member for member in _members(kind) if isinstance(member, type) and get_origin(member) is None]
-    return [member for member in classes if issubclass(member, BaseModel)]
-
-
-def _item_type(kind: Any) -> Any:
-    for member in _members(kind):
-        if get_origin(member) is not Literal and (items := [item for item in get_args(member) if item is not ...]):
-            return items[-1]
-    return Any
-
-
-def _by_first_part(changes: Changes) -> dict[str, Changes]:
-    grouped: dict[str, Changes] = {}
-    for key, value in changes.items():
-        grouped.setdefault(key[0], {})[key[1:]] = value
-    return grouped
-
-
-def _dotted_keys(values: Mapping[str, Any], path: Key = ()) -> Iterator[str]:
-    for name, value in values.items():
-        yield _shown((*path, name))
-        if isinstance(value, BaseModel):
-            yield from _dotted_keys(dict(value), (*path, name))
-
-
-def _shown(path: Key) -> str:
-    return ".".join(path[1:] if len(path) > 1 and path[0] == INLINED else path)
+def _targets(value: Any) -> Iterator[str]:
+    if isinstance(value, Mapping):
+        yield from (value[key] for key in ("_target_", "challenge") if "." in str(value.get(key)))
+        value = list(value.values())
+    for item in value if isinstance(value, list) else ():
+        yield from _targets(item)

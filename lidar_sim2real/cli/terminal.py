@@ -10,9 +10,9 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from lidar_sim2real import progress
-from lidar_sim2real.cli.options import explain
 from lidar_sim2real.outcome import Outcome
 from lidar_sim2real.report.tables import Cell, format_cell
+from lidar_sim2real.settings.schema import explain
 
 MOST_FILES_LISTED = 12
 

@@ -1,34 +1,44 @@
 import errno
-import inspect
 import os
 import shlex
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 import yaml
 
 from lidar_sim2real import VERBS, storage
+from lidar_sim2real.challenges import SHIPPED, find_challenge
 from lidar_sim2real.cli.main import main
-from lidar_sim2real.cli.manual import read_verb
+from lidar_sim2real.cli.manual import read_challenge, read_verb
 from lidar_sim2real.cli.options import load_verb
+from lidar_sim2real.settings.arguments import parameters_of
 
 
 def test_help_lists_the_verbs_without_loading_anything_heavy():
     script = (
-        "import sys; from lidar_sim2real.cli.main import main; main(['--help']); main(['train', '--help']); "
+        "import sys; from lidar_sim2real.cli.main import main; main(['--help']); "
+        "main(['train', '-h']); main(['submit', '-h']); "
         "assert not {'numpy', 'torch', 'hydra', 'pydantic'} & sys.modules.keys()"
     )
     shown = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert all(f"\n  {verb} " in shown for verb in VERBS)
-    assert "experiment=lumpi" in shown
+    assert "experiment=lumpi" in shown and "steps=" in shown
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_every_option_of_a_challenge_has_help(name):
+    described = [option.name for option in read_challenge(name) if option.help]
+    assert {*described, "out"} == set(parameters_of(find_challenge(name).submit))
 
 
 @pytest.mark.parametrize("verb", VERBS)
 def test_every_option_has_help_and_every_example_is_valid(verb, capsys):
     page = read_verb(verb)
-    assert [option.name for option in page.options if option.help] == [*inspect.signature(load_verb(verb)).parameters]
+    assert [option.name for option in page.options if option.help] == [*parameters_of(load_verb(verb))]
     assert page.examples
     for example in page.examples:
         status = main([*shlex.split(example)[1:], "--cfg"])
@@ -72,7 +82,6 @@ def test_a_users_config_is_kept_and_stops_the_run_early(track, capsys):
         ("track detection=x", "Did you mean detections?"),
         ("track --detections x", "detections=VALUE"),
         ("track detections=my boxes", "needs quotes"),
-        ("track detections=nowhere", "nowhere does not exist"),
         ("track --config nowhere.yaml", "nowhere.yaml: No such file"),
         ("track -m detections=x min_confidenc=0.1,0.2", "Did you mean min_confidence?"),
         ("track detections=x launcher=slurm", "Did you mean submitit_slurm?"),
@@ -113,3 +122,57 @@ def test_a_full_disk_is_explained_and_the_same_command_carries_on(track, monkeyp
     assert "free some space" in capsys.readouterr().err
     assert Path("run/config.yaml").read_bytes() == earlier
     assert main([*track, "out=run", "max_lost_s=1"]) == 0
+
+
+def test_a_failed_run_leaves_its_config_and_spares_an_earlier_one(track):
+    assert main(["track", "detections=nowhere", "out=run"]) == 1
+    assert "detections: nowhere" in Path("run/config.yaml").read_text()
+    assert main([*track, "out=run"]) == 0
+    earlier = Path("run/config.yaml").read_bytes()
+    assert main(["track", "detections=elsewhere", "out=run"]) == 1
+    assert "detections: elsewhere" in Path("run/config-unfinished.yaml").read_text()
+    assert Path("run/config.yaml").read_bytes() == earlier
+    assert main([*track, "out=run"]) == 0
+    assert not Path("run/config-unfinished.yaml").exists()
+
+
+def test_without_out_another_jobs_results_are_kept(track, capsys):
+    assert main(track) == main(track) == 0
+    assert [path.name for path in Path("outputs").iterdir()] == ["track"]
+    first = {name: Path("outputs/track", name).read_bytes() for name in ("config.yaml", "tracking_result.zip")}
+    capsys.readouterr()
+    assert main([*track, "min_confidence=1"]) == 0
+    (aside,) = Path("outputs").glob("track-*")
+    assert f"moved to {aside}" in capsys.readouterr().out
+    assert {name: (aside / name).read_bytes() for name in first} == first
+    assert Path("outputs/track/tracking_result.zip").read_bytes() != first["tracking_result.zip"]
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGINT, 130)])
+def test_a_signal_is_no_success(track, monkeypatch, number, status):
+    def wait_for_signal(*_):
+        os.kill(os.getpid(), number)
+        time.sleep(5)
+
+    monkeypatch.setattr("lidar_sim2real.tracking.tracker.Tracker.update", wait_for_signal)
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell ignores it in background jobs
+    try:
+        assert main([*track, "out=run"]) == status
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+    assert {path.name for path in Path("run").glob("[!.]*")} == {"config.yaml"}
+
+
+def test_a_users_own_challenge(capsys, monkeypatch):
+    monkeypatch.setattr(sys, "path", [each for each in sys.path if each not in ("", ".")])
+    Path("depot.py").write_text(
+        "from pathlib import Path\n"
+        "from lidar_sim2real import Outcome\n"
+        "from lidar_sim2real.challenges.base import Challenge\n"
+        "class Depot(Challenge):\n"
+        "    def submit(self, *, bays: int = 2, out: Path): return Outcome(scores={'bays': bays * 10})\n"
+        "    def score(self, *, submission, reference, out): return Outcome(scores={'letters': len(submission.name)})\n"
+    )
+    assert main(["submit", "challenge=depot.Depot", "bays=3", "out=a"]) == 0
+    assert main(["score", "challenge=depot.Depot", "submission=four", "reference=x", "out=b"]) == 0
+    assert ("bays,30" in Path("a/scores.csv").read_text()) and ("letters,4" in Path("b/scores.csv").read_text())

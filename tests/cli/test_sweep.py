@@ -6,12 +6,51 @@ from pathlib import Path
 import pytest
 import yaml
 
+from lidar_sim2real.cli import sweep
 from lidar_sim2real.cli.main import main
+from lidar_sim2real.cli.sweep_table import Run, summarise
 
 
 def table(out):
     with Path(out, "sweep.csv").open(encoding="utf-8") as file:
         return list(csv.DictReader(file))
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Runs without a process each, which is quicker."""
+    monkeypatch.setattr(sweep._Job, "_start", lambda job, record, **_: main([job.loader.verb, f"--job={record}"]))
+
+
+def test_seeds_are_summed_up_and_one_that_changes_nothing_is_named(track, in_process, capsys):
+    assert main([*track, "-m", "seed=1,2", "min_confidence=1,0.5", "maximize=MOTA", "out=sweep"]) == 0
+    best, *_, worst = table("sweep")
+    assert (best["min_confidence"], best["MOTA_mean"], best["MOTA_std"]) == ("0.5", best["MOTA"], "0.0")
+    assert worst["MOTA_mean"] == "0.0"
+    shown = capsys.readouterr().out
+    assert "the seed changes nothing" in shown and "0.0000 ± 0.0000" in shown
+
+
+def test_settings_are_ranked_by_their_mean_over_seeds(tmp_path):
+    scores = {("a", 0): 0.9, ("a", 1): 0.1, ("b", 0): 0.6, ("b", 1): 0.8}
+    runs = [Run("", {"model": model, "seed": seed}, {"mAP": score}) for (model, seed), score in scores.items()]
+    assert summarise(runs, [tmp_path], {"maximize": "mAP"}, [])
+    rows = table(tmp_path)
+    assert [row["model"] + row["seed"] for row in rows] == ["b1", "b0", "a0", "a1"]
+    assert [float(rows[0][key]) for key in ("mAP_mean", "mAP_std")] == pytest.approx([0.7, 0.02**0.5])
+
+
+def test_out_may_name_each_runs_folder(track, in_process):
+    assert main([*track, "-m", "max_lost_s=1,2", "out=runs/lost-${max_lost_s}"]) == 0
+    assert [row["folder"] for row in table("runs")] == ["runs/lost-1", "runs/lost-2"]
+
+
+def test_a_root_config_may_hold_the_sweep(track, in_process):
+    Path("conf").mkdir()
+    hydra = {"mode": "MULTIRUN", "sweeper": {"params": {"+max_lost_s": "1,2"}}, "sweep": {"dir": "sweep"}}
+    Path("conf/mine.yaml").write_text(yaml.safe_dump({"defaults": ["track", "_self_"], "hydra": hydra}))
+    assert main([*track, "--config-dir", "conf", "--config-name", "mine"]) == 0
+    assert [row["max_lost_s"] for row in table("sweep")] == ["1", "2"]
 
 
 def test_a_sweep_survives_a_failed_run_and_ranks_the_rest(track, capsys):
@@ -28,7 +67,7 @@ def test_a_sweep_survives_a_failed_run_and_ranks_the_rest(track, capsys):
 
 
 def test_only_the_same_run_gets_the_same_folder_and_a_crash_is_recorded(track, monkeypatch):
-    monkeypatch.setattr(subprocess, "call", lambda *_, **__: -9)
+    monkeypatch.setattr(sweep._Job, "_start", lambda *_, **__: -9)
 
     def folders(*words):
         assert main([*track, "-m", *words, "out=sweep"]) == 1
@@ -41,7 +80,7 @@ def test_only_the_same_run_gets_the_same_folder_and_a_crash_is_recorded(track, m
     assert not first & (folders("max_lost_s=1,1", "offline=true") | folders("max_lost_s=range(2,4)"))
 
 
-def test_optuna_searches_and_outlives_a_failed_trial(track):
+def test_optuna_searches_and_outlives_a_failed_trial(track, in_process):
     pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
     search = {"sweeper": "optuna", "sweeper.n_trials": 3, "maximize": "MOTA", "out": "search"}
     Path("search.yaml").write_text(yaml.safe_dump(search | {"sweep": {"min_confidence": "interval(0.4, 1.4)"}}))
@@ -52,7 +91,7 @@ def test_optuna_searches_and_outlives_a_failed_trial(track):
     assert all((float(row["min_confidence"]) > 1) == (row["status"] == "failed") for row in rows)
 
 
-def test_optuna_stops_at_once_for_a_mistyped_score(track, capsys):
+def test_optuna_stops_at_once_for_a_mistyped_score(track, in_process, capsys):
     pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
     assert main([*track, "sweeper=optuna", "maximize=mota", "max_lost_s=interval(1.0,2.0)", "out=search"]) == 1
     assert len(table("search")) == 1

@@ -1,0 +1,4 @@
+defaults:
+  - common
+  - training
+  - _self_

@@ -1,0 +1,4 @@
+defaults:
+  - common
+  - sensor: lumpi
+  - _self_
