@@ -1,10 +1,11 @@
+# @package _global_
 # The quick experiment's data and time on two cores, spent on PointPillars.
-task: detection
-model: pointpillars
-simulation: {site: street, sensor: kitti, labels: kitti}
-variants: [{share: 0.3, sensor: random}]
-sector_deg: 90
-thinning: [0.7, 1.5]
+defaults:
+  - quick
+  - override /model: pointpillars
+  - _self_
+
 batch_size: 2
 steps: 420
-trainer: {workers: 0}  # these networks need every core, and little data
+trainer: {workers: 0} # these networks need every core, and little data
+validation: {frames: 400} # they are slow, and far behind

@@ -1,7 +1,11 @@
+# @package _global_
 # The shipped detector for roadside rigs. LUMPI's test frames keep about a quarter of their points.
+defaults:
+  - override /model: sparse_unet_roadside
+  - override /site@simulation.site: lumpi
+  - _self_
+
 task: detection
-model: sparse_unet_roadside
-simulation: {site: lumpi}
 variants: [{share: 0.2, sensor: random_roadside}]
 densities: [0.26, 0.26, 0.26, 0.26, 0.5, 1]
 thinning: [0.65, 1]
@@ -10,3 +14,4 @@ batch_size: 4
 proposals: 64
 cached_scenes: 70
 steps: 9000
+validation: {site: lumpi, densities: [0.26]}

@@ -1,8 +1,15 @@
+# @package _global_
 # The shipped detector for a sensor on a vehicle.
+defaults:
+  - override /model: sparse_unet
+  - override /site@simulation.site: street
+  - override /sensor@simulation.sensor: kitti
+  - override /labels@simulation.labels: kitti
+  - _self_
+
 task: detection
-model: sparse_unet
-simulation: {site: street, sensor: kitti, labels: kitti}
 variants: [{share: 0.45, sensor: random}]
 sector_deg: 90
 thinning: [0.7, 1.5]
 steps: 14000
+validation: {site: street} # whatever `simulation.site` becomes, so that a sweep's runs are scored alike

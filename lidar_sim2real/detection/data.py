@@ -1,97 +1,126 @@
-"""Training batches, streamed from the simulator."""
+"""A detector's training batches: simulated frames and any labelled ones, augmented and shuffled."""
 
-from collections.abc import Sequence
-from functools import cached_property
+import math
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from lidar_sim2real.detection.augmentations import Augmentation, RandomThinning
+from lidar_sim2real.detection.batch import Batch, PreparedFrame
+from lidar_sim2real.detection.config import NetworkSpec
 from lidar_sim2real.detection.experiment import DetectionExperiment
-from lidar_sim2real.detection.network import Batch, prepare
-from lidar_sim2real.detection.views import View
-from lidar_sim2real.geometry.boxes import LabelledFrame
-from lidar_sim2real.guard.labelled import LabelledSet, renamed
-from lidar_sim2real.simulation.cache import FrameCache
-from lidar_sim2real.simulation.config import Simulation
-from lidar_sim2real.simulation.generator import TRAINING, Generator
-from lidar_sim2real.simulation.shapes.primitives import pick, pick_weighted
+from lidar_sim2real.errors import InputError
+from lidar_sim2real.geometry.boxes import LabelledFrame, renamed
+from lidar_sim2real.geometry.levelling import Levelling, find_levelling
+from lidar_sim2real.geometry.plausibility import ImplausiblePoints, tolerate_odd_frames
+from lidar_sim2real.guard.labelled import LabelledSet
+from lidar_sim2real.simulation.generator import TRAINING
+from lidar_sim2real.training.scenes import CachedScenes, SceneMixture
+
+Preprocessor = Callable[..., PreparedFrame]
 
 _SCENES_PER_BLOCK = 12
-_DATA_SETTINGS = {"simulation", "variants", "twin_share", "frames_per_scene", "sector_deg", "densities", "seed"}
+_MOST_USES_PER_BLOCK = 4096  # a block is held in memory, several times over
+_FRAMES_CHECKED_FIRST = 10
 
 
-def _simulations(experiment: DetectionExperiment) -> list[tuple[Simulation, float]]:
+def training_mixture(experiment: DetectionExperiment) -> SceneMixture:
+    """The first simulation is the main one, with the twin if there is one."""
     main = experiment.simulation.replace(seed=experiment.simulation.seed + experiment.seed)
     procedural = main.replace(twin=None)
-    rest = max(1 - sum(variant.share for variant in experiment.variants), 0)
-    on_twin = experiment.twin_share if main.twin else 0
-    variants = [(procedural.replace(sensor=v.sensor or main.sensor), v.share) for v in experiment.variants]
-    return [(main, rest * on_twin), (procedural, rest * (1 - on_twin)), *variants]
+    variants = [procedural.replace(sensor=variant.sensor or main.sensor) for variant in experiment.variants]
+    variant_shares = [variant.share for variant in experiment.variants]
+    rest = max(1 - sum(variant_shares), 0)
+    twin_share = experiment.twin_share if main.twin else 0
+    return SceneMixture(
+        simulations=[main, procedural, *variants],
+        shares=[rest * twin_share, rest * (1 - twin_share), *variant_shares],
+        stream=TRAINING,
+        frames_per_scene=experiment.frames_per_scene,
+        densities=experiment.densities,
+        sector_deg=experiment.sector_deg,
+        channels=3 + experiment.model.extra_channels,
+    )
 
 
-class TrainingData:
+def build_augmentations(experiment: DetectionExperiment, spec: NetworkSpec) -> list[Augmentation]:
+    built = {name: part.build() for name, part in experiment.augmentations.items() if part}
+    for name, augmentation in built.items():
+        if not isinstance(augmentation, Augmentation):
+            raise InputError(f"augmentations.{name} must name a subclass of lidar_sim2real.Augmentation.")
+        augmentation.setup(spec)
+    return [*built.values(), RandomThinning(*experiment.thinning)]
+
+
+class LevelledFrames:
+    """A labelled set as a network sees it: in level axes, and in the network's classes."""
+
+    def __init__(self, frames: LabelledSet, class_kinds: Mapping[str, str], sensor_at_origin: bool) -> None:
+        self.frames = frames
+        self._class_kinds = class_kinds
+        self._sensor_at_origin = sensor_at_origin
+        # Wrong units or axes should end a run before it starts.
+        rows = np.unique(np.linspace(0, len(frames) - 1, _FRAMES_CHECKED_FIRST, dtype=int))
+        list(tolerate_odd_frames(self.read(row) for row in rows))
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    def read(self, index: int) -> tuple[LabelledFrame, Levelling] | ImplausiblePoints:
+        """An odd frame, such as a covered sensor's, gives its refusal."""
+        frame = self.frames[index]
+        try:
+            levelling = find_levelling(frame.points, self._sensor_at_origin)
+        except ImplausiblePoints as error:
+            return ImplausiblePoints(f"{self.frames.files[index].frame.path}: {error}")
+        boxes = renamed(levelling.to_level(frame.boxes), self._class_kinds)
+        return LabelledFrame(levelling.points(frame.points), boxes), levelling
+
+    def draw(self, rng: np.random.Generator) -> LabelledFrame:
+        while isinstance(result := self.read(int(rng.integers(len(self)))), ImplausiblePoints):
+            pass
+        return result[0]
+
+
+class DetectionBlocks:
     """A block is a few scenes' frames, each used `repeats` times, shuffled."""
 
     def __init__(
-        self, experiment: DetectionExperiment, classes: Sequence[str], labelled: LabelledSet | None = None
+        self,
+        experiment: DetectionExperiment,
+        prepare: Preprocessor,
+        augmentations: Sequence[Augmentation],
+        labelled: LevelledFrames | None = None,
     ) -> None:
-        self.experiment, self.labelled = experiment, labelled
-        self._classes, self._class_index = classes, {name: index for index, name in enumerate(classes)}
-        uses = experiment.frames_per_scene * experiment.repeats
-        self._scenes = min(_SCENES_PER_BLOCK, -(-experiment.steps * experiment.batch_size // uses))
-        self._scenes = max(self._scenes, -(-experiment.batch_size // uses))
-        self.steps_per_block = self._scenes * uses // experiment.batch_size
+        self.scenes = CachedScenes(training_mixture(experiment), experiment.cached_scenes)
+        self._experiment = experiment
+        self._prepare = prepare
+        self._augmentations = augmentations
+        self._labelled = labelled
 
-    @cached_property
-    def _generators(self) -> dict[Generator, float]:
-        return {Generator(simulation): share for simulation, share in _simulations(self.experiment)}
+        uses_per_scene = experiment.frames_per_scene * experiment.repeats
+        uses_in_run = experiment.steps * experiment.trainer.accumulate_grad_batches * experiment.batch_size
+        most_scenes = min(_SCENES_PER_BLOCK, math.ceil(min(uses_in_run, _MOST_USES_PER_BLOCK) / uses_per_scene))
+        self._scenes_per_block = max(most_scenes, math.ceil(experiment.batch_size / uses_per_scene))
+        self.batches_per_block = self._scenes_per_block * uses_per_scene // experiment.batch_size
 
-    @cached_property
-    def _cache(self) -> FrameCache:
-        return FrameCache(self.experiment.model_dump_json(include=_DATA_SETTINGS) + self.experiment.simulation.digest())
+    def __getitem__(self, index: int) -> list[Batch]:
+        rng = np.random.default_rng([self._experiment.seed, 2, index])
+        scenes = range(index * self._scenes_per_block, (index + 1) * self._scenes_per_block)
+        frames = [frame for scene in scenes for frame in self._frames(scene, rng)]
+        order = np.concatenate([rng.permutation(len(frames)) for _ in range(self._experiment.repeats)])
+        rows = order[: self.batches_per_block * self._experiment.batch_size].reshape(self.batches_per_block, -1)
+        return [self._batch([frames[row] for row in batch], rng) for batch in rows]
 
-    def _simulated(self, index: int) -> list[LabelledFrame]:
-        experiment, rng = self.experiment, np.random.default_rng([self.experiment.seed, 1, index])
-        scene = pick_weighted(rng, self._generators).scene(index, TRAINING, pick(rng, experiment.densities))
-        half = np.radians(experiment.sector_deg) / 2 if scene.rig.mount == "vehicle" else np.pi
-        frames = []
-        for _ in range(experiment.frames_per_scene):
-            # The view behind is the view ahead, turned; so ahead and aside cover every bearing.
-            middle = (rng.random() < 0.35) * rng.uniform(-1, 1) * max(np.pi * 0.75 - half, 0) * (half < np.pi)
-            frame = scene.scan(scene.snapshot(), (middle - half, middle + half))
-            frames.append(LabelledFrame(np.ascontiguousarray(frame.points[:, :3]), frame.boxes))
-        return frames
-
-    def _scene(self, index: int, rng: np.random.Generator) -> list[LabelledFrame]:
-        if self.labelled and rng.random() < self.experiment.labelled_share:
-            frames = [
-                self.labelled[row] for row in rng.integers(len(self.labelled), size=self.experiment.frames_per_scene)
-            ]
-            return [LabelledFrame(frame.points, renamed(frame.boxes, self._classes)) for frame in frames]
-        if index < self.experiment.cached_scenes:
-            return self._cache.frames(index, lambda: self._simulated(index))
-        return self._simulated(index)
+    def _frames(self, scene: int, rng: np.random.Generator) -> list[LabelledFrame]:
+        if self._labelled and rng.random() < self._experiment.labelled_share:
+            return [self._labelled.draw(rng) for _ in range(self._experiment.frames_per_scene)]
+        return self.scenes[scene]
 
     def _batch(self, frames: Sequence[LabelledFrame], rng: np.random.Generator) -> Batch:
-        experiment, batch = self.experiment, Batch([], [], [], self.experiment.proposals, int(rng.integers(2**62)))
+        prepared = []
         for frame in frames:
-            ahead = rng.normal(0, 0.08) + np.pi * (rng.random() < 0.3)
-            turn = ahead if experiment.model.sensor_at_origin else rng.uniform(-np.pi, np.pi)
-            view, kept = View(rng.random() < 0.5, turn, rng.uniform(0.975, 1.025)), rng.uniform(*experiment.thinning)
-            points = (
-                frame.points
-                if kept >= 1
-                else frame.points.compress(rng.random(len(frame.points), np.float32) < kept, axis=0)
-            )
-            classes = np.array([self._class_index.get(name, -1) for name in frame.boxes.names], np.int64)
-            known = (classes >= 0) & (frame.boxes.values[:, 3:6] > 0).all(axis=1)
-            batch.clouds.append(prepare(experiment.model, view.points(points)))
-            batch.labels.append(view.boxes(frame.boxes.values[known]))
-            batch.classes.append(classes[known])
-        return batch
-
-    def block(self, index: int) -> list[Batch]:
-        rng = np.random.default_rng([self.experiment.seed, 2, index])
-        frames = [frame for scene in range(self._scenes) for frame in self._scene(index * self._scenes + scene, rng)]
-        order = np.concatenate([rng.permutation(len(frames)) for _ in range(self.experiment.repeats)])
-        rows = order[: self.steps_per_block * self.experiment.batch_size].reshape(self.steps_per_block, -1)
-        return [self._batch([frames[row] for row in batch], rng) for batch in rows]
+            for augmentation in self._augmentations:
+                frame = augmentation(frame, rng)
+            prepared.append(self._prepare(frame.points, frame.boxes))
+        return Batch(prepared, self._experiment.proposals, seed=int(rng.integers(2**62)))

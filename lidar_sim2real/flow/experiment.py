@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, field_validator, model_validator
 
-from lidar_sim2real.settings import Preset
+from lidar_sim2real.settings import Preset, find_preset
+from lidar_sim2real.settings.yaml_files import read_yaml
 from lidar_sim2real.simulation.config import Share, Site
-from lidar_sim2real.training.experiment import Experiment
+from lidar_sim2real.training.experiment import Experiment, Parts
 
 Width = Annotated[int, Field(ge=4, le=1024)]
 SituationName = Literal["standstill", "town", "turn", "fast", "lorry"]
@@ -22,22 +23,34 @@ class FlowModel(Preset):
 
 
 class FlowExperiment(Experiment):
+    without_effect: ClassVar[set[str]] = {"validation_pairs"}
+
     task: Literal["flow"]
     model: FlowModel
     site: Site = Field("street", validate_default=True)  # type: ignore[assignment]
-    scenes: PositiveInt = 320  # simulated once, kept on disk, and seen many times through different windows
-    pairs_per_scene: PositiveInt = 4
+    # Scenes are simulated once, kept on disk, and seen many times through different windows.
+    scenes: Annotated[int, Field(ge=1, le=1_000_000)] = 320
+    pairs_per_scene: Annotated[int, Field(ge=1, le=256)] = 4
     situations: dict[SituationName, NonNegativeFloat] = Field(
         default={"standstill": 0.12, "town": 0.5, "turn": 0.13, "fast": 0.15, "lorry": 0.1}
     )
     grid_share: Share = 0.3  # of the pairs, reduced to the benchmark's grids first
-    validation_pairs: NonNegativeInt = 20  # scored when training is done
+    validation_pairs: Annotated[int, Field(ge=0, le=10_000)] = 20
 
     # Training as the paper did, on real scans with flow computed from images, instead of on simulated pairs.
     real: Path | None = None  # KITTI Tracking's or raw drives
     real_flow: Path | None = None  # DRIVE/FRAME.flo or .png
     mapping: Path | None = None  # Flow 2015's train_mapping.txt; by default, the one beside the drives
     test_scans: Path | None = None  # raw drives with Flow 2015's pairs; by default, those in `real`
+
+    @field_validator("augmentations")
+    @classmethod
+    def _has_no_augmentations(cls, augmentations: Parts) -> Parts:
+        """The default ones come with every training's config."""
+        ours = read_yaml(find_preset("augmentations", "default"))
+        if any(part and part.root != ours.get(name) for name, part in augmentations.items()):
+            raise ValueError("they are for detectors; a flow network augments its own examples")
+        return {}
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:

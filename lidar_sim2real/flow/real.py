@@ -1,8 +1,6 @@
 """Real scans with flow computed from their images, as the paper trained: KITTI Tracking or raw drives."""
 
-import hashlib
 from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +9,10 @@ from lidar_sim2real import progress
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.flow.candidates import STRIDE
 from lidar_sim2real.flow.data import TrainingPair
-from lidar_sim2real.flow.estimator import PairFiles
 from lidar_sim2real.flow.experiment import FlowExperiment
-from lidar_sim2real.formats.archive import list_files, read_bytes
+from lidar_sim2real.flow.files import PairFiles
+from lidar_sim2real.formats.archive import list_files
+from lidar_sim2real.formats.clouds import FrameFile
 from lidar_sim2real.formats.flow import FLOW_SUFFIXES, benchmark_window, read_flow
 from lidar_sim2real.formats.flow_folders import (
     MAPPING_FILE,
@@ -39,26 +38,30 @@ class RealPairs:
         mapping = experiment.mapping or find_mapping(experiment.real, experiment.test_scans or experiment.real)
         if mapping is None:
             raise InputError(f"Flow 2015's {MAPPING_FILE} is needed to keep its pairs out of training: give mapping=.")
-        drives = find_drives(list_files(experiment.real))
-        raw = find_drives(list_files(experiment.test_scans)) if experiment.test_scans else drives
-        guard, flows = FlowGuard(read_mapping(mapping), raw), _FlowFiles(experiment.real_flow, len(drives))
-        digest, found = hashlib.sha256(), list[Files]()
+        drives = find_drives(experiment.real)
+        raw = find_drives(experiment.test_scans) if experiment.test_scans else drives
+        guard = FlowGuard(read_mapping(mapping), raw)
+        flows = _FlowFiles(experiment.real_flow, len(drives))
+        found: list[Files] = []
+        self._camera_matrices = []
         for drive in progress.track(drives, "Checking drives"):
             with_flow = {first: flow for first, _ in drive.pairs if (flow := flows.find(drive, first))}
             if with_flow:
-                found += [(a, b, with_flow[a]) for a, b in guard.admit(drive, "training") if a in with_flow]
-                digest.update(read_camera(find_calibration(drive.scans[0])).matrix.tobytes())
+                found += [
+                    (*pair, with_flow[pair[0]]) for pair in guard.admit(drive, "training") if pair[0] in with_flow
+                ]
+                self._camera_matrices.append(read_camera(find_calibration(drive.scans[0])).matrix)
         if not found:
             raise InputError(
                 f"No pair of scans in {experiment.real} can be trained on: {len(guard.left_out)} are in or near Flow "
                 f"2015's pairs, and the rest have no DRIVE/FRAME.flo or .png in {experiment.real_flow}."
             )
-        for files in progress.track(found, "Checking flow"):
-            digest.update(read_bytes(files[2]))
-        self._digest = digest.hexdigest()
+        self._flow_files = [flow for _, _, flow in found]
         held = min(experiment.validation_pairs, len(found) // 5)
         self._training = found[: len(found) - held - min(held, NEIGHBOURS)]
-        self._validation, self._grid_share = found[len(found) - held :], experiment.grid_share
+        self._validation = found[len(found) - held :]
+        self.validation_count = held
+        self._grid_share = experiment.grid_share
         self.provenance = Provenance(
             seeds=[experiment.seed], real_frames=guard.records, other_training_data=["flow computed from real images"]
         )
@@ -67,19 +70,20 @@ class RealPairs:
             f"for being within {NEIGHBOURS} scans of a Flow 2015 pair."
         ]
 
-    def digest(self) -> str:
-        return self._digest + self.provenance.digest()
+    def inputs(self) -> list[object]:
+        return [self.provenance, self._camera_matrices, self._flow_files, len(self._training), RealPairs.draw]
 
     def draw(self, rng: np.random.Generator) -> list[TrainingPair]:
         return [_read(self._training[rng.integers(len(self._training))], rng.random() < self._grid_share)]
 
-    def validation(self) -> Iterator[TrainingPair]:
-        return (_read(files, grid_only=False) for files in self._validation)
+    def validation_pair(self, index: int) -> TrainingPair:
+        return _read(self._validation[index], grid_only=False)
 
 
 class _FlowFiles:
     def __init__(self, folder: Path, drive_count: int) -> None:
-        self._folder, self._only_drive = folder, drive_count == 1
+        self._folder = folder
+        self._only_drive = drive_count == 1
         self._by_frame: dict[int | None, list[Path]] = defaultdict(list)
         for path in list_files(folder):
             if path.suffix.lower() in FLOW_SUFFIXES and frame_number(path) is not None:
@@ -100,15 +104,16 @@ class _FlowFiles:
 
 
 def _read(files: Files, grid_only: bool) -> TrainingPair:
-    scans, camera = PairFiles([files[:2]], grid_only=grid_only)[0]
-    flow = read_flow(files[2])
+    first, second, flow_file = files
+    scans, camera = PairFiles([(FrameFile(first), FrameFile(second))], grid_only=grid_only)[0]
+    flow = read_flow(flow_file)
     left, top, width, height = benchmark_window(camera.width, camera.height)
     if flow.shape[:2] == (height, width):
         margins = ((top, 0), (left, camera.width - left - width), (0, 0))
         flow = np.pad(flow, margins, constant_values=np.nan)
     if flow.shape[:2] != (camera.height, camera.width):
         raise InputError(
-            f"{files[2]} is {flow.shape[1]} × {flow.shape[0]} pixels, neither the image's {camera.width} × "
+            f"{flow_file} is {flow.shape[1]} × {flow.shape[0]} pixels, neither the image's {camera.width} × "
             f"{camera.height} nor the crop's {width} × {height}."
         )
     return TrainingPair(scans, camera, flow[::STRIDE, ::STRIDE])

@@ -13,7 +13,7 @@ from lidar_sim2real.settings import Preset
 
 if TYPE_CHECKING:
     from lidar_sim2real.report.page import Curve
-    from lidar_sim2real.report.pictures import Picture, Scene
+    from lidar_sim2real.report.pictures import FrameContent, Picture
 
 MOST_POINTS_IN_A_SCENE = 100_000
 
@@ -45,7 +45,7 @@ def session(logger: Logger, verb: str, config: Mapping[str, Any], out: Path) -> 
     except wandb.Error as error:
         raise InputError(f"Weights & Biases can't start: {error} To log locally, add logger.mode=offline.") from error
     with run:
-        run.define_metric("*", step_metric="step")
+        run.define_metric("*", step_metric="trainer/global_step")
         yield
 
 
@@ -70,20 +70,20 @@ def log_pictures(pictures: Sequence["Picture"]) -> None:
         media: dict[str, Any] = {}
         for index, picture in enumerate(pictures):
             media[f"pictures/{index}"] = wandb.Image(picture.image, caption=picture.title)
-            if picture.scene and len(picture.scene.points):
-                media[f"scenes/{index}"] = wandb.Object3D(_point_cloud(picture.scene))
+            if picture.content and len(picture.content.points):
+                media[f"scenes/{index}"] = wandb.Object3D(_point_cloud(picture.content))
         run.log(media)
 
 
-def _point_cloud(scene: "Scene") -> dict[str, Any]:
+def _point_cloud(content: "FrameContent") -> dict[str, Any]:
     import numpy as np
 
     from lidar_sim2real.report.pictures import corners_of, height_colours
 
-    points = scene.points[:: -(-len(scene.points) // MOST_POINTS_IN_A_SCENE), :3]
+    points = content.points[:: -(-len(content.points) // MOST_POINTS_IN_A_SCENE), :3]
     boxes = [
         {"corners": corners.tolist(), "label": name, "color": list(colour)}
-        for drawn, colours in scene.coloured_boxes()
+        for drawn, colours in content.coloured_boxes()
         for corners, name, colour in zip(corners_of(drawn), drawn.names.tolist(), colours, strict=True)
     ]
     coloured = np.hstack([points.astype(float).round(3), height_colours(points)])

@@ -1,1 +1,1 @@
-"""What training any model needs: settings, the optimiser, the Lightning loop and the checkpoint file."""
+"""What training any model needs: settings, Lightning's module, data module and callbacks, and the checkpoint file."""

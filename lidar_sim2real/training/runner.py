@@ -1,182 +1,154 @@
-"""The Lightning loop. Data and randomness are functions of the step, so a resumed run is the same run."""
+"""A training run in its folder: trained, resumed or found finished, and then validated."""
 
-import csv
-import io
+import json
 import logging
-import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import pytorch_lightning as pl
 import torch
-from pytorch_lightning.strategies import DDPStrategy
-from torch import Tensor, nn
-from torch.utils.data import DataLoader, Dataset
+from torch import nn
 
-from lidar_sim2real import progress, recording, storage
+from lidar_sim2real import storage
+from lidar_sim2real.errors import InputError
+from lidar_sim2real.outcome import Outcome
 from lidar_sim2real.processes import usable_cores
-from lidar_sim2real.training.experiment import Experiment
-from lidar_sim2real.training.optimiser import Muon, schedule
+from lidar_sim2real.reuse import reuse_key
+from lidar_sim2real.training.callbacks import LossCurves, ValidationScores, check_weights
+from lidar_sim2real.training.checkpoint import FILE_NAME, Checkpoint, is_trained
+from lidar_sim2real.training.data import RemainingBatches, TrainingBlocks, TrainingDataModule, ValidationSet
+from lidar_sim2real.training.experiment import Experiment, TrainerSettings
+from lidar_sim2real.training.loggers import MetricsCsv
+from lidar_sim2real.training.module import TrainingModule
+from lidar_sim2real.training.resuming import ResumeState
+from lidar_sim2real.training.trainer import build_callbacks, build_trainer
 
 METRICS = "metrics.csv"
-_STEPS_PER_ROW = 50
-log = logging.getLogger(__name__)
+UNFINISHED_METRICS = "metrics.unfinished.csv"  # while metrics.csv still describes an earlier checkpoint
+SCORES = "scores.json"
+REFERENCE_REPORT = "validation"
+_SCORES_VERSION = 1
+_MOST_WORKERS = 8
 
 
-class Batches(Protocol):
-    """Training data, made a block of batches at a time in worker processes. It must be picklable."""
+@dataclass(frozen=True, eq=False)
+class TrainingJob:
+    """What a task gives `run_training`."""
 
-    steps_per_block: int
+    experiment: Experiment
+    network: nn.Module  # with its first weights
+    blocks: TrainingBlocks
+    validation_sets: Sequence[ValidationSet]  # the first gives the run's scores
+    inputs: Sequence[Any]  # for `reuse_key`: the code and files that decide the weights, besides the settings
+    validation_inputs: Sequence[Any]  # likewise, what decides the scores besides the weights
+    checkpoint: Callable[[str], Checkpoint]  # of the network as it then is, given the run's reuse key
 
-    def block(self, index: int) -> Sequence[Any]:
-        """The same `steps_per_block` batches for the same index."""
-
-
-class _Blocks(Dataset):
-    def __init__(self, batches: Batches) -> None:
-        self.batches = batches
-
-    def __getitem__(self, index: int) -> Sequence[Any]:
-        return self.batches.block(index)
-
-
-def _unchanged(block: Any) -> Any:
-    return block
-
-
-class Learner(pl.LightningModule):
-    """Trains a network whose `losses(batch, step)` gives named terms to add up, and moves the batch itself."""
-
-    def __init__(self, network: nn.Module, batches: Batches, experiment: Experiment, workers: int) -> None:
-        super().__init__()
-        self.network, self.batches, self.experiment, self.workers = network, batches, experiment, workers
-        self.history: list[dict[str, float]] = []
-        self.recent: list[dict[str, float]] = []
-
-    def train_dataloader(self) -> Any:
-        return self._remaining_batches()
-
-    def _remaining_batches(self) -> Iterator[Any]:
-        per_block, ranks = self.batches.steps_per_block, self.trainer.world_size
-        first, skip = divmod(self.global_step, per_block)
-        indices = [block * ranks + self.global_rank for block in range(first, -(-self.experiment.steps // per_block))]
-        loader = DataLoader(
-            _Blocks(self.batches), None, sampler=indices, num_workers=self.workers, collate_fn=_unchanged
-        )
-        for block in loader:
-            yield from ([batch] for batch in block[skip:])
-            skip = 0
-
-    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
-        return batch
-
-    def training_step(self, wrapped: list[Any]) -> Tensor:
-        losses = self.network.losses(wrapped[0], self.global_step)  # type: ignore[operator]
-        total = torch.stack(list(losses.values())).sum()
-        self.recent.append({name: float(value.detach()) for name, value in {"loss": total, **losses}.items()})
-        return total
-
-    def configure_optimizers(self) -> Any:
-        optimiser = Muon(self.network, self.experiment.learning_rate, self.experiment.weight_decay)
-        scheduler = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: schedule(step, self.experiment.steps))
-        return {"optimizer": optimiser, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["history"] = [self.history, self.recent]
-
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self.history, self.recent = checkpoint["history"]
+    def reuse_key(self) -> str:
+        experiment = self.experiment
+        parts = [experiment.optimizer, experiment.scheduler, *experiment.callbacks.values()]
+        code = [TrainingModule, RemainingBatches.__iter__, *(part.code() for part in parts if part)]
+        monitored = self.validation_inputs if experiment.monitors("val") else []
+        return reuse_key(experiment.deciding_settings(), code, list(self.inputs), list(monitored))
 
 
-class _Bookkeeping(pl.Callback):
-    """Progress, `metrics.csv`, and the state to resume from."""
-
-    def __init__(self, state: Path, task: progress.Task) -> None:
-        self.state_path, self.task, self.saved_at, self.row_at = state, task, time.monotonic(), time.monotonic()
-
-    def on_train_batch_end(self, trainer: pl.Trainer, learner: Any, *_: Any) -> None:
-        step, history, now = trainer.global_step, learner.history, time.monotonic()
-        if step % _STEPS_PER_ROW == 0 or step == trainer.max_steps:
-            means = {name: sum(row[name] for row in learner.recent) / len(learner.recent) for name in learner.recent[0]}
-            history.append(
-                {"step": step, "seconds": now - self.row_at + (history[-1]["seconds"] if history else 0), **means}
-            )
-            learner.recent, self.row_at = [], now
-            recording.log_metrics(means, step)
-        self.task.advance(note=f"loss {history[-1]['loss']:.3f}" if history else "")
-        due = now - self.saved_at > learner.experiment.trainer.save_every_s and step < trainer.max_steps
-        if trainer.strategy.broadcast(due):
-            self.saved_at = now
-            self._save(trainer, history)
-
-    def _save(self, trainer: pl.Trainer, history: list[dict[str, float]]) -> None:
-        if not trainer.is_global_zero:
-            trainer.save_checkpoint(self.state_path)  # only meets the others at the barrier
-            return
-        with storage.atomic_file(self.state_path) as staged:
-            trainer.save_checkpoint(staged)
-        write_history(self.state_path.with_name(METRICS), history)
+def run_training(job: TrainingJob, out: Path) -> Outcome:
+    """The scores are those of the first validation set, the last loss, and the seconds that training took."""
+    key = job.reuse_key()
+    scores_key = reuse_key(key, list(job.validation_inputs), job.experiment.trainer.limit_val_batches)
+    written = [out / FILE_NAME, out / METRICS, out / SCORES]
+    is_finished = is_trained(out / FILE_NAME, key)
+    notes = [f"{out / FILE_NAME} was already trained with these settings."] if is_finished else []
+    scores = _stored_scores(out / SCORES, scores_key)
+    if not is_finished or scores is None:
+        storage.check_replaceable(*(written[1:] if is_finished else written))
+        scores = _train_and_validate(job, out, key, scores_key, is_finished)
+    return Outcome([path for path in written if path.exists()], scores, notes)
 
 
-def write_history(path: Path, history: list[dict[str, float]]) -> None:
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(history[0]) if history else ["step"])
-    writer.writeheader()
-    writer.writerows({name: round(value, 5) for name, value in row.items()} for row in history)
-    storage.write_atomic(path, text.getvalue().encode())
+def _stored_scores(path: Path, key: str) -> dict[str, float | None] | None:
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        stored = json.loads(path.read_bytes())
+        if (stored["format_version"], stored["inputs"]) == (_SCORES_VERSION, key):
+            return stored["scores"]
+    return None
 
 
-def last_metrics(out: Path) -> dict[str, float | None]:
-    """The loss and the training time of the finished run in `out`."""
-    rows = csv.DictReader((out / METRICS).read_text().splitlines()) if (out / METRICS).is_file() else ()
-    return {name: float(row[name]) for row in list(rows)[-1:] for name in ("loss", "seconds")}
+def _train_and_validate(
+    job: TrainingJob, out: Path, key: str, scores_key: str, is_finished: bool
+) -> dict[str, float | None]:
+    experiment = job.experiment
+    state = out / f"resume-{key}.ckpt"
+    holds_another_run = (out / FILE_NAME).exists() and not is_finished
+    curves = MetricsCsv(out / (UNFINISHED_METRICS if holds_another_run else METRICS))
+    validation = ValidationScores()
+    resuming = ResumeState(state, experiment.trainer.save_every_s, curves)
+    module = TrainingModule(job.network.train(), experiment)
+    workers, threads = _share_cores(experiment.trainer)
+    data = TrainingDataModule(job.blocks, job.validation_sets, workers)
+    with _torch_and_lightning_set_up(threads), resuming.stopping_on_signals():
+        callbacks = [LossCurves(), validation, *build_callbacks(experiment), resuming]
+        trainer = build_trainer(experiment, callbacks, curves, out)
+        if not is_finished:
+            _fit(trainer, module, data, state)
+            if trainer.is_global_zero:
+                outdated = [SCORES, REFERENCE_REPORT, UNFINISHED_METRICS, state.name]
+                with storage.results(out, [METRICS, FILE_NAME, *outdated]) as staged:
+                    curves.write(staged / METRICS)
+                    job.checkpoint(key).save(staged / FILE_NAME)
+            trainer.strategy.barrier()
+            resuming.mark_saved()
+        elif curves.path.exists():
+            curves.read()
 
+        # The stored weights are rounded, and it is they that users get.
+        job.network.load_state_dict(Checkpoint.load(out / FILE_NAME).weights)
+        validation.earlier_steps = max(curves.rows, default=0)
+        trainer.validate(module, data, verbose=False)
 
-def fit(
-    network: nn.Module, batches: Batches, experiment: Experiment, out: Path, inputs: str, finish: Callable[[], object]
-) -> None:
-    """Train in place, resuming an interrupted run with the same `inputs` digest.
-
-    `finish` stores the result. It is called on the first rank only, before the resume state is dropped.
-    """
-    hardware, state = experiment.trainer, out / f"resume-{inputs}.ckpt"
-    cores = usable_cores() // hardware.devices
-    workers = min(cores // 2, 8) if hardware.workers is None else hardware.workers
-    learner = Learner(network.train(), batches, experiment, workers)
-    done = torch.load(state, map_location="cpu", weights_only=True)["global_step"] if state.exists() else 0
-    if done:
-        log.info("Resuming at step %d of %d.", done, experiment.steps)
-    logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
-    threads = torch.get_num_threads()
-    with progress.task("Training", experiment.steps, done) as task, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="pytorch_lightning")
-        trainer = pl.Trainer(
-            accelerator="cpu"
-            if hardware.accelerator == "auto" and not torch.cuda.is_available()
-            else hardware.accelerator,
-            devices=hardware.devices,
-            num_nodes=hardware.nodes,
-            strategy=DDPStrategy(find_unused_parameters=True) if hardware.devices * hardware.nodes > 1 else "auto",
-            max_steps=experiment.steps,
-            gradient_clip_val=10,
-            callbacks=[_Bookkeeping(state, task)],
-            logger=False,
-            enable_checkpointing=False,
-            enable_progress_bar=False,
-            enable_model_summary=False,
-            use_distributed_sampler=False,
-            default_root_dir=out,
-        )
-        torch.set_num_threads(hardware.threads or max(cores - workers, 1))
-        try:
-            trainer.fit(learner, ckpt_path=state if done else None, weights_only=True)
-        finally:
-            torch.set_num_threads(threads)
-    network.eval()
+    prefix = f"{job.validation_sets[0].name}/"
+    scores: dict[str, float | None] = {n: score for n, score in validation.scores.items() if n.startswith(prefix)}
+    scores |= {name: curves.latest(name) for name in ("loss", "seconds")}
     if trainer.is_global_zero:
-        write_history(out / METRICS, learner.history)
-        finish()
-        storage.remove(state)
-    trainer.strategy.barrier()
+        with storage.results(out, [METRICS, SCORES]) as staged:
+            curves.write(staged / METRICS)
+            storage.write_json(
+                staged / SCORES, {"format_version": _SCORES_VERSION, "inputs": scores_key, "scores": scores}
+            )
+    return scores
+
+
+def _fit(trainer: pl.Trainer, module: TrainingModule, data: TrainingDataModule, state: Path) -> None:
+    try:
+        trainer.fit(module, data, ckpt_path=state if state.exists() else None, weights_only=True)
+    except InputError:
+        raise
+    except Exception:
+        check_weights(module)  # weights that are not finite break other code in obscure ways
+        raise
+    check_weights(module)
+
+
+def _share_cores(settings: TrainerSettings) -> tuple[int, int]:
+    """The loader's workers and torch's threads, for each device."""
+    cores = usable_cores() // settings.devices
+    workers = min(cores // 2, _MOST_WORKERS) if settings.workers is None else settings.workers
+    return workers, settings.threads or max(cores - workers, 1)
+
+
+@contextmanager
+def _torch_and_lightning_set_up(threads: int) -> Iterator[None]:
+    """The caller gets its threads and random state back. Lightning's advice is on loaders that users don't see."""
+    earlier_threads = torch.get_num_threads()
+    logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
+    logging.getLogger("lightning_fabric").setLevel(logging.ERROR)
+    with warnings.catch_warnings(), torch.random.fork_rng(devices=[]):
+        warnings.filterwarnings("ignore", module="pytorch_lightning")
+        torch.set_num_threads(threads)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(earlier_threads)

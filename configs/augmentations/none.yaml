@@ -1,0 +1,2 @@
+# Frames as they are, but for the experiment's `thinning`.
+{}

@@ -1,0 +1,3 @@
+# AdamW.
+_target_: torch.optim.AdamW
+betas: [0.9, 0.99]

@@ -1,0 +1,86 @@
+"""Random changes to training frames."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+
+import numpy as np
+
+from lidar_sim2real.detection.config import NetworkSpec
+from lidar_sim2real.detection.views import View
+from lidar_sim2real.geometry.boxes import LabelledFrame
+
+
+class Augmentation(ABC):
+    """Named by `_target_` under `augmentations`. It runs in the loader's workers, so it must be picklable."""
+
+    def setup(self, spec: NetworkSpec) -> None:  # noqa: B027
+        """Called once before training, for an augmentation that depends on the network's classes or settings."""
+
+    @abstractmethod
+    def __call__(self, frame: LabelledFrame, rng: np.random.Generator) -> LabelledFrame:
+        """A changed copy of `frame`, which is used again and must stay as it is.
+
+        Points are (N, 3 or more) float32 and boxes (M, 7), in level axes with z up. Draw from `rng` alone, so that a
+        resumed run sees the same data.
+        """
+
+
+class RandomFlip(Augmentation):
+    """Swaps left and right."""
+
+    def __init__(self, probability: float = 0.5) -> None:
+        self.probability = probability
+
+    def __call__(self, frame: LabelledFrame, rng: np.random.Generator) -> LabelledFrame:
+        return _transformed(frame, View(mirror=rng.random() < self.probability))
+
+
+class RandomRotation(Augmentation):
+    """Turns a frame about z: by any angle, or with a sensor at the origin, a little and at times right round.
+
+    Roads run along a vehicle's x axis, and the network should learn that.
+    """
+
+    def __init__(self, deviation_deg: float = 4.6, reverse_probability: float = 0.3) -> None:
+        self.deviation_deg = deviation_deg
+        self.reverse_probability = reverse_probability
+        self.any_angle = False
+
+    def setup(self, spec: NetworkSpec) -> None:
+        self.any_angle = not spec.model.sensor_at_origin
+
+    def __call__(self, frame: LabelledFrame, rng: np.random.Generator) -> LabelledFrame:
+        if self.any_angle:
+            return _transformed(frame, View(turn=rng.uniform(-np.pi, np.pi)))
+        is_reversed = rng.random() < self.reverse_probability
+        angle = np.radians(rng.normal(0, self.deviation_deg)) + np.pi * is_reversed
+        return _transformed(frame, View(turn=angle))
+
+
+class RandomScaling(Augmentation):
+    def __init__(self, low: float = 0.975, high: float = 1.025) -> None:
+        self.low = low
+        self.high = high
+
+    def __call__(self, frame: LabelledFrame, rng: np.random.Generator) -> LabelledFrame:
+        return _transformed(frame, View(scale=rng.uniform(self.low, self.high)))
+
+
+class RandomThinning(Augmentation):
+    """Keeps a share of the points between `low` and `high`. From 1 up, it keeps all."""
+
+    def __init__(self, low: float, high: float) -> None:
+        self.low = low
+        self.high = high
+
+    def __call__(self, frame: LabelledFrame, rng: np.random.Generator) -> LabelledFrame:
+        share = rng.uniform(self.low, self.high)
+        if share >= 1:
+            return frame
+        kept = rng.random(len(frame.points), np.float32) < share
+        return LabelledFrame(frame.points.compress(kept, axis=0), frame.boxes)
+
+
+def _transformed(frame: LabelledFrame, view: View) -> LabelledFrame:
+    boxes = replace(frame.boxes, values=view.boxes(frame.boxes.values))
+    return LabelledFrame(view.points(frame.points), boxes)
