@@ -11,10 +11,11 @@ from lidar_sim2real.formats.text import read_text
 
 RAW_CALIBRATION_FILES = ("calib_cam_to_cam.txt", "calib_velo_to_cam.txt", "calib_imu_to_velo.txt")
 USUAL_IMAGE_SIZE = (1242, 375)
+_ALIGNED_RAD = np.radians(2)
 
 
 @dataclass(frozen=True, eq=False)
-class Calibration:
+class KittiCalibration:
     velo_to_camera: np.ndarray  # 4×4, into the rectified frame that labels are given in
     camera_to_image: np.ndarray  # 3×4, of the left colour camera
     imu_to_velo: np.ndarray | None = None  # 4×4
@@ -24,8 +25,20 @@ class Calibration:
     def velo_to_image(self) -> np.ndarray:
         return self.camera_to_image @ self.velo_to_camera
 
+    @property
+    def is_upright_camera(self) -> bool:
+        """Whether the transform is a rotation that has the camera's y within 60° of the LiDAR's down."""
+        rotation = self.velo_to_camera[:3, :3]
+        return bool(rotation[1, 2] < -0.5 and abs(np.linalg.det(rotation) - 1) < 0.1)
 
-def read_calibration(path: str | Path) -> Calibration:
+    @property
+    def camera_yaw(self) -> float:
+        """Radians from the LiDAR's x to where the camera looks. KITTI's own half degree counts as 0, by convention."""
+        yaw = float(np.arctan2(self.velo_to_camera[2, 1], self.velo_to_camera[2, 0]))
+        return yaw if abs(yaw) > _ALIGNED_RAD else 0.0
+
+
+def read_calibration(path: str | Path) -> KittiCalibration:
     """From an object or tracking file, or from a raw recording day's folder or any of its three files."""
     path = Path(path)
     is_folder = path.is_dir() or not path.suffix
@@ -33,7 +46,7 @@ def read_calibration(path: str | Path) -> Calibration:
         entries = _Entries(path)
         rectify = _rigid(entries.matrix((3, 3), "R0_rect", "R_rect"))
         imu = {"Tr_imu_to_velo", "Tr_imu_velo"} & entries.rows.keys()
-        return Calibration(
+        return KittiCalibration(
             rectify @ _rigid(entries.matrix((3, 4), "Tr_velo_to_cam", "Tr_velo_cam")),
             entries.matrix((3, 4), "P2"),
             _rigid(entries.matrix((3, 4), *imu)) if imu else None,
@@ -44,7 +57,7 @@ def read_calibration(path: str | Path) -> Calibration:
     with suppress(InputError):  # only poses need it, and they say so
         imu_to_velo = _Entries(imu_file).transform()
     width, height = cameras.matrix((2,), "S_rect_02")
-    return Calibration(
+    return KittiCalibration(
         _rigid(cameras.matrix((3, 3), "R_rect_00")) @ _Entries(velo_file).transform(),
         cameras.matrix((3, 4), "P_rect_02"),
         imu_to_velo,

@@ -9,7 +9,7 @@ import numpy as np
 
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.archive import read_bytes
-from lidar_sim2real.formats.kitti import Calibration
+from lidar_sim2real.formats.kitti import KittiCalibration
 from lidar_sim2real.formats.text import Row, read_rows
 from lidar_sim2real.geometry.boxes import Boxes, wrap_angle
 from lidar_sim2real.geometry.poses import transform_points
@@ -24,12 +24,12 @@ class KittiLabels:
     dont_care: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))  # left, top, right, bottom in the image
 
 
-def read_object_labels(path: str | Path, calibration: Calibration) -> KittiLabels:
+def read_object_labels(path: str | Path, calibration: KittiCalibration) -> KittiLabels:
     """`label_2/NNNNNN.txt`, or results in that format with a score."""
     return _labels(read_rows(path, [15, 16]), calibration, type_column=0)
 
 
-def read_tracking_labels(path: str | Path, calibration: Calibration) -> dict[int, KittiLabels]:
+def read_tracking_labels(path: str | Path, calibration: KittiCalibration) -> dict[int, KittiLabels]:
     """`label_02/NNNN.txt`, or results in that format, by frame. Frames without objects are absent."""
     frames: dict[int, list[Row]] = {}
     for row in read_rows(path, [17, 18]):
@@ -61,14 +61,15 @@ def _children(element: ElementTree.Element, *tags: str) -> list[float]:
     return numbers
 
 
-def _labels(rows: list[Row], calibration: Calibration, type_column: int) -> KittiLabels:
+def _labels(rows: list[Row], calibration: KittiCalibration, type_column: int) -> KittiLabels:
     objects = [row for row in rows if row.fields[type_column] != "DontCare"]
     regions = [row.numbers(type_column + 4, type_column + 8) for row in rows if row.fields[type_column] == "DontCare"]
     table = np.array([[*row.numbers(type_column + 8), 1.0][:8] for row in objects]).reshape(-1, 8)
     height, width, length, x, bottom, z, rotation, score = table.T
     centres = transform_points(np.column_stack([x, bottom - height / 2, z]), np.linalg.inv(calibration.velo_to_camera))
+    headings = wrap_angle(calibration.camera_yaw - rotation - np.pi / 2)
     boxes = Boxes.of(
-        np.column_stack([centres, length, width, height, wrap_angle(-rotation - np.pi / 2)]),
+        np.column_stack([centres, length, width, height, headings]),
         [_RENAMED.get(row.fields[type_column], row.fields[type_column]) for row in objects],
         score,
         [row.integer(1) for row in objects] if type_column else None,

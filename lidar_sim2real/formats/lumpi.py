@@ -7,18 +7,22 @@ import math
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
 
 from lidar_sim2real.errors import InputError
-from lidar_sim2real.formats.archive import list_files
+from lidar_sim2real.formats.archive import exists, read_bytes
 from lidar_sim2real.formats.text import Row, read_json, read_rows, read_text
 from lidar_sim2real.geometry.boxes import Boxes
 
 CLASSES = ("Person", "Car", "Bicycle", "Motorcycle", "Bus", "Truck", "Van", "Unknown")
+SCORED_CLASSES = CLASSES[:-1]
+HALF_WIDTH_M = 40.0  # of the challenge's square range
 RATE_HZ = 10
+MEASUREMENT = r"measure?ment[ _-]?0?([0-6])(?![0-9])"  # one of the data set's folders is misspelt Measurment0
+_PLY_FIELDS = {b"time", b"id", b"ray", b"azimuth", b"distance"}
 _LATE_ORIGIN_M = (364.0, 85.0, 100.0)  # of the poses of Measurements 4 to 6
 
 
@@ -63,15 +67,24 @@ def _sensor(name: str, session: dict[str, Any], measurement: int) -> SensorRecor
     return SensorRecord(name, pose, elevations.tolist(), steps)
 
 
-def find_label_file(root: str | Path, measurement: int) -> Path | None:
-    """`MeasurementN/Label.csv` anywhere below `root`. One of the data set's folders is misspelt `Measurment`."""
-    folder = re.compile(rf"measure?ment{measurement}", re.IGNORECASE)
-    files = (path for path in list_files(root) if path.name.lower() == "label.csv")
-    return next((path for path in files if folder.fullmatch(path.absolute().parent.name)), None)
+def measurement_of(path: PurePath) -> int | None:
+    """From the file's name or, as in `Measurement4/lidar/`, one of the two folders above it."""
+    folders = (re.fullmatch(MEASUREMENT + r"(\.zip)?", part, re.IGNORECASE) for part in path.parts[-2:-4:-1])
+    found = re.search(MEASUREMENT, path.name, re.IGNORECASE) or next(filter(None, folders), None)
+    return int(found[1]) if found else None
+
+
+def is_lumpi_frame(path: Path) -> bool:
+    """Whether a cloud is recognisably LUMPI's: by a folder of that name, a `Label.csv` beside it, or its fields."""
+    folders = path.parents[:2]
+    if any(folder.name.lower() == "lumpi" or exists(folder / "Label.csv") for folder in folders):
+        return True
+    header = read_bytes(path).partition(b"end_header")[0] if path.suffix.lower() == ".ply" else b""
+    return _PLY_FIELDS.issubset(header.split())
 
 
 def read_labels(path: str | Path) -> dict[int, Boxes]:
-    """`Label.csv`, by frame number. Frames without objects are absent."""
+    """`Label.csv`, by rising frame number. Frames without objects are absent."""
     path = Path(path)
     frames: dict[int, list[tuple[list[float], str, int]]] = defaultdict(list)
     if not (text := read_text(path)).strip():

@@ -1,20 +1,22 @@
 """Saved simulated sets: our own layout, OpenPCDet's custom one, and the Apollo contest's."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from lidar_sim2real.errors import InputError
-from lidar_sim2real.formats.apollo import types_of
+from lidar_sim2real.formats.apollo import type_numbers
+from lidar_sim2real.formats.archive import exists
 from lidar_sim2real.formats.clouds import cloud_bytes, read_cloud
 from lidar_sim2real.formats.raw import SIMULATED_SET_MANIFEST
 from lidar_sim2real.formats.text import read_json, read_rows
 from lidar_sim2real.geometry.boxes import Boxes, LabelledFrame
+from lidar_sim2real.kinds import kind_of
 
 FORMAT_VERSION = 1
 MANIFEST = SIMULATED_SET_MANIFEST
@@ -36,8 +38,8 @@ class Step:
     sequence: int
     index: int
     time_s: float
-    pose: np.ndarray
-    motion: np.ndarray
+    pose: np.ndarray  # 4×4, rig to world
+    motion: np.ndarray  # (N, 3) of each point
 
 
 def _numbers(values: np.ndarray, digits: int = 4) -> str:
@@ -54,7 +56,8 @@ def _pose_line(number: int, step: Step) -> bytes:
 
 
 def _plain(number: int, frame: LabelledFrame, step: Step | None) -> dict[str, bytes]:
-    boxes, name = frame.boxes, f"{number:06d}"
+    boxes = frame.boxes
+    name = f"{number:06d}"
     rows = zip(boxes.values, boxes.names, boxes.ids, boxes.velocities, strict=True)
     labels = _lines(f"{_numbers(box)} {kind} {track} {_numbers(velocity)}" for box, kind, track, velocity in rows)
     files = {f"frames/{name}.bin": cloud_bytes(frame.points), f"labels/{name}.txt": labels}
@@ -72,15 +75,18 @@ def _openpcdet(number: int, frame: LabelledFrame, step: Step | None) -> dict[str
 
 
 def _apollo(number: int, frame: LabelledFrame, step: Step | None) -> dict[str, bytes]:
-    sequence, number = (step.sequence + 1, step.index * _APOLLO_FRAME_STEP) if step else (1, number)
-    points, boxes = np.zeros(len(frame.points), _APOLLO_POINT), frame.boxes
-    points["xyz"], points["intensity"] = frame.points[:, :3], np.round(frame.points[:, 3] * 255)
+    sequence = step.sequence + 1 if step else 1
+    number = step.index * _APOLLO_FRAME_STEP if step else number
+    boxes = frame.boxes
+    points = np.zeros(len(frame.points), _APOLLO_POINT)
+    points["xyz"] = frame.points[:, :3]
+    points["intensity"] = np.round(frame.points[:, 3] * 255)
     points["timestamp"] = step.time_s if step else 0
     header = (
         "VERSION 0.7\nFIELDS x y z intensity timestamp\nSIZE 4 4 4 1 8\nTYPE F F F U F\nCOUNT 1 1 1 1 1\n"
         f"WIDTH {len(points)}\nHEIGHT 1\nVIEWPOINT 0 0 0 1 0 0 0\nPOINTS {len(points)}\nDATA binary\n"
     )
-    rows = zip(boxes.ids, types_of(boxes.names), boxes.values, strict=True)
+    rows = zip(boxes.ids, type_numbers(boxes), boxes.values, strict=True)
     labels = _lines(f"{track} " * bool(step) + f"{kind} {_numbers(box)}" for track, kind, box in rows)
     folder = f"result_{sequence}_1_frame"
     files = {
@@ -105,30 +111,52 @@ def index_files(layout: Layout, count: int, frames_per_scene: int) -> dict[str, 
     return {f"ImageSets/{part}.txt": _lines(f"{number:06d}" for number in numbers) for part, numbers in parts.items()}
 
 
+def read_manifest(folder: Path) -> dict[str, Any]:
+    if not exists(folder / MANIFEST):
+        raise InputError(f"{folder} is not a finished simulated set: it has no {MANIFEST}.")
+    manifest = read_json(folder / MANIFEST)
+    version = manifest.get("format_version") if isinstance(manifest, dict) else None
+    if version != FORMAT_VERSION:
+        raise InputError(f"{folder} has format version {version}; this release reads {FORMAT_VERSION}. Upgrade it.")
+    if manifest.get("layout") not in LAYOUT_FOLDERS or not isinstance(manifest.get("provenance"), dict):
+        raise InputError(f"{folder / MANIFEST} is damaged: it must give the set's layout and provenance.")
+    return manifest
+
+
+def class_kinds(manifest: Mapping[str, Any]) -> dict[str, str]:
+    """The classes of the set's convention, each with its kind. Not every manifest lists them by themselves."""
+    rules = manifest["provenance"].get("generator", {}).get("labels", {}).get("kinds", {})
+    from_rules = {name: kind_of(name) or kind for kind, rule in rules.items() for name in rule["classes"]}
+    return dict(manifest.get("class_kinds", from_rules))
+
+
+def read_labels(path: Path, kinds: Mapping[str, str]) -> Boxes:
+    """Lines of `box class`, which in the plain layout go on with the track id and the velocity."""
+    rows = read_rows(path, [8, 12])
+    names = [row.fields[7] for row in rows]
+    return Boxes.of(
+        [row.numbers(0, 7) for row in rows],
+        names,
+        ids=[row.integer(8) if row.fields[8:] else -1 for row in rows],
+        velocities=[row.numbers(9) or [0, 0, 0] for row in rows],
+        kinds=[kinds.get(name, kind_of(name)) for name in names],
+    )
+
+
 class SimulatedSet:
     """A finished set in the plain layout. `manifest` says how it was made."""
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
-        if not (self.folder / MANIFEST).is_file():
-            raise InputError(f"{folder} is not a finished simulated set: it has no {MANIFEST}.")
-        self.manifest = read_json(self.folder / MANIFEST)
-        version, layout = (self.manifest.get(key) for key in ("format_version", "layout"))
-        if version != FORMAT_VERSION:
-            raise InputError(f"{folder} has format version {version}; this release reads {FORMAT_VERSION}. Upgrade it.")
-        if layout != "plain":
-            raise InputError(f"{folder} is in the {layout} layout, which is for that tool's own reader.")
+        self.manifest = read_manifest(self.folder)
+        if (layout := self.manifest["layout"]) != "plain":
+            raise InputError(f"{folder} is in the {layout} layout. Read it with LabelledSet.")
+        self._kinds = class_kinds(self.manifest)
 
     def __len__(self) -> int:
         return int(self.manifest["count"])
 
     def __getitem__(self, index: int) -> LabelledFrame:
         name = f"{range(len(self))[index]:06d}"
-        rows = read_rows(self.folder / "labels" / f"{name}.txt", [12])
-        boxes = Boxes.of(
-            [row.numbers(0, 7) for row in rows],
-            [row.fields[7] for row in rows],
-            ids=[row.integer(8) for row in rows],
-            velocities=[row.numbers(9) for row in rows],
-        )
-        return LabelledFrame(read_cloud(self.folder / "frames" / f"{name}.bin", 3), boxes)
+        points = read_cloud(self.folder / "frames" / f"{name}.bin", 3)
+        return LabelledFrame(points, read_labels(self.folder / "labels" / f"{name}.txt", self._kinds))

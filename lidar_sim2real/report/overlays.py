@@ -1,88 +1,76 @@
 """Finding the boxes that belong to each frame, in whichever format they are stored."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from lidar_sim2real.errors import InputError
-from lidar_sim2real.formats import apollo, lumpi
+from lidar_sim2real.formats import apollo, kit, predictions
 from lidar_sim2real.formats.archive import find_file, list_files
-from lidar_sim2real.formats.clouds import frame_name
-from lidar_sim2real.formats.labelled_sets import find_labelled
-from lidar_sim2real.formats.predictions import read_predictions
-from lidar_sim2real.formats.simulated_set import MANIFEST
-from lidar_sim2real.formats.text import read_rows
+from lidar_sim2real.formats.clouds import FrameFile
+from lidar_sim2real.formats.frame_ids import FrameId
+from lidar_sim2real.formats.labelled_sets import Layout, open_layout
+from lidar_sim2real.formats.sequences import BySequence, named_like, sequence_of
 from lidar_sim2real.geometry.boxes import Boxes
 
-ByFrame = dict[Path, Boxes]
+ByFrame = dict[FrameFile, Boxes]
 
 
-def read_results(source: str | Path, clouds: Sequence[Path], *, tracks: bool) -> ByFrame:
+def read_results(source: str | Path, frames: Sequence[FrameFile], *, tracks: bool) -> ByFrame:
     """From `predictions.json` or an Apollo result folder, alone or inside a folder or zip."""
-    if file := _find(source, ".json", "predictions.json", "submission.zip"):
-        file = file / "predictions.json" if file.suffix == ".zip" else file
-        return _require_some(_by_name(read_predictions(file), clouds), source)
+    if file := _find_json(source, predictions.FILE_NAME):
+        stored = predictions.read_predictions(file, max_boxes=predictions.MAX_RECORDED_BOXES)
+        return _require_some(_by_name(stored, frames), source)
     results = apollo.read_results(source)
     found = (results.tracks or results.detections) if tracks else (results.detections or results.tracks)
-    return _require_some(_by_sequence(found or {}, clouds), source)
+    return _require_some(_by_sequence(found or {}, frames), source)
 
 
-def read_labels(source: str | Path, clouds: Sequence[Path]) -> ByFrame:
-    files = list_files(source)
-    if saved := _simulated_labels(files, clouds):
-        found = saved
-    elif file := _find(source, ".json", "detection_gt.json"):
-        found = _by_name(read_predictions(file, scored=False), clouds)
-    elif file := _find(source, ".csv", "Label.csv"):
-        found = _by_name({str(number): boxes for number, boxes in lumpi.read_labels(file).items()}, clouds)
-    elif texts := {path.stem: path for path in files if path.absolute().parent.name == "lbl"}:
-        found = {cloud: lumpi.read_synthetic_labels(texts[cloud.stem]) for cloud in clouds if cloud.stem in texts}
-    elif kitti := next((path for path in files if path.absolute().parent.name in ("label_2", "label_02")), None):
-        found = labels_within(kitti.absolute().parents[1], clouds)  # they need the calibration beside them
-    else:
-        found = _by_sequence(apollo.read_labels(source), clouds)
-    return _require_some(found, source)
+def read_labels(source: str | Path, frames: Sequence[FrameFile]) -> ByFrame:
+    """From a reference's `detection_gt.json`, or from labels in any layout, with or without their clouds."""
+    if file := _find_json(source, kit.LABELS_FILE):
+        return _require_some(_by_name(predictions.read_predictions(file, scored=False), frames), source)
+    return _require_some(_labels_of(open_layout(source), frames), source)
 
 
-def labels_within(data_set: str | Path, clouds: Sequence[Path]) -> ByFrame:
-    """The labels of a folder that holds both frames and labels."""
-    if saved := _simulated_labels(list_files(data_set), clouds):
-        return saved
-    labels = {file.cloud.resolve(): file.boxes for file in find_labelled(data_set)[1]}
-    return {cloud: labels[cloud.resolve()] for cloud in clouds if cloud.resolve() in labels}
+def own_labels(source: str | Path, frames: Sequence[FrameFile], notes: list[str]) -> ByFrame:
+    """The labels that lie with the frames, if any do. Unreadable ones add to `notes`."""
+    if not any(re.search("label|lbl", str(path.relative_to(source)).lower()) for path in list_files(source)):
+        return {}
+    try:
+        return _labels_of(open_layout(source), frames)
+    except InputError as error:
+        notes.append(f"No labels are shown. {error}")
+        return {}
 
 
-def _simulated_labels(files: Sequence[Path], clouds: Sequence[Path]) -> ByFrame:
-    """Both of `simulate`'s layouts with a `labels` folder start each line with a box and its class."""
-    folders = {folder for folder in {path.parent for path in files} if folder.name == "labels"}
-    saved = {folder for folder in folders if (folder.parent / MANIFEST).is_file()}
-    texts = {path.stem: path for path in files if path.parent in saved}
-    rows = {cloud: read_rows(texts[cloud.stem], [8, 12]) for cloud in clouds if cloud.stem in texts}
-    return {
-        cloud: Boxes.of([row.numbers(0, 7) for row in each], [row.fields[7] for row in each])
-        for cloud, each in rows.items()
-    }
+def _labels_of(layout: Layout, frames: Sequence[FrameFile]) -> ByFrame:
+    return {frame: boxes for frame in frames if (boxes := layout.labels(frame.path.absolute())) is not None}
 
 
-def _find(source: str | Path, suffix: str, *names: str) -> Path | None:
-    if Path(source).suffix.lower() == suffix:
+def _find_json(source: str | Path, name: str) -> Path | None:
+    if Path(source).suffix.lower() == ".json":
         return Path(source)
     files = list_files(source)
-    return next(filter(None, (find_file(files, name) for name in names)), None)
+    entry = find_file(files, "submission.zip")
+    return find_file(files, name) or (find_file(list_files(entry), name) if entry else None)
 
 
-def _by_name(boxes: Mapping[str, Boxes], clouds: Sequence[Path]) -> ByFrame:
+def _by_name(boxes: dict[str, Boxes], frames: Sequence[FrameFile]) -> ByFrame:
     """Leading zeros don't matter, unless they tell two frames apart."""
-    unpadded = {name.lstrip("0"): each for name, each in boxes.items()}
-    found = {cloud: boxes.get(frame_name(cloud), unpadded.get(frame_name(cloud).lstrip("0"))) for cloud in clouds}
-    return {cloud: each for cloud, each in found.items() if each is not None}
+    unpadded = {name.lstrip("0"): each for name, each in boxes.items()} | boxes
+    found = {}
+    for frame in frames:
+        spellings = (f"{sequence_of(frame.path)}/{frame.name}", frame.name, frame.name.lstrip("0"))
+        if names := [name for name in spellings if name in unpadded]:
+            found[frame] = unpadded[names[0]]
+    return found
 
 
-def _by_sequence(boxes: apollo.BySequence[Boxes], clouds: Sequence[Path]) -> ByFrame:
-    places = {
-        cloud: (apollo.sequence_of(cloud), int(name)) for cloud in clouds if (name := frame_name(cloud)).isdecimal()
-    }
-    boxes = apollo.named_like(boxes, {sequence for sequence, _ in places.values()})
-    return {cloud: boxes[name][number] for cloud, (name, number) in places.items() if number in boxes.get(name, {})}
+def _by_sequence(boxes: BySequence[Boxes], frames: Sequence[FrameFile]) -> ByFrame:
+    boxes = named_like(boxes, {sequence_of(frame.path) for frame in frames})
+    found = {frame: boxes.get(sequence_of(frame.path), {}).get(FrameId(frame.name)) for frame in frames}
+    return {frame: each for frame, each in found.items() if each is not None}
 
 
 def _require_some(found: ByFrame, source: str | Path) -> ByFrame:

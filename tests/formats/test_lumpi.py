@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.archive import zip_bytes
 from lidar_sim2real.formats.kit import Kit
-from lidar_sim2real.formats.lumpi import find_label_file, read_labels, read_meta, read_synthetic_labels
+from lidar_sim2real.formats.lumpi import read_labels, read_meta, read_synthetic_labels
 from lidar_sim2real.formats.predictions import MAX_BOXES_PER_FRAME, parse_predictions, predictions_bytes
 from lidar_sim2real.geometry.boxes import Boxes
 from lidar_sim2real.geometry.poses import make_pose
@@ -29,7 +29,6 @@ def test_labels_fall_in_the_right_frame(tmp_path, delimiter):
     path = tmp_path / "Label/Measurment0/Label.csv"
     path.parent.mkdir(parents=True)
     path.write_text((HEADER + rows).replace(",", delimiter), encoding="utf-8-sig", newline="\r\n")
-    assert (find_label_file(tmp_path, 0), find_label_file(tmp_path, 4)) == (path, None)
     labels = read_labels(path)
     assert {frame: boxes.ids.tolist() for frame, boxes in labels.items()} == {n: [n] for n in times.values()}
     assert (labels[6401].names[0], labels[6401].values[0].tolist()) == ("Car", [1, 2, 3, 4, 5, 6, 0.5])

@@ -10,9 +10,13 @@ from PIL import Image
 
 from lidar_sim2real import InputError, simulate, view
 from lidar_sim2real.formats.archive import zip_bytes
+from lidar_sim2real.formats.clouds import find_frames
 from lidar_sim2real.formats.predictions import predictions_bytes
 from lidar_sim2real.geometry.boxes import Boxes
+from lidar_sim2real.geometry.levelling import Levelling
+from lidar_sim2real.geometry.poses import make_pose, transform_points
 from lidar_sim2real.report import overlays
+from lidar_sim2real.report.playback import Playback
 
 BOX = [5, 5, 0, 4, 2, 1.5, 0]
 LINE = " ".join(map(str, BOX))
@@ -64,18 +68,31 @@ def test_without_a_display_there_are_pictures_and_a_film(frames, tmp_path):
 )
 def test_boxes_are_found_in_every_format(frames, tmp_path, kind, source, name, content):
     write(tmp_path / name, content)
-    clouds = sorted(frames.iterdir())
+    clouds = find_frames(frames)
     if kind == "labels":
         found = overlays.read_labels(tmp_path / source, clouds)
     else:
         found = overlays.read_results(tmp_path / source, clouds, tracks=kind == "tracks")
-    assert {cloud.name: boxes.values.tolist() for cloud, boxes in found.items()} == {"5.npy": [BOX]}
+    assert {cloud.path.name: boxes.values.tolist() for cloud, boxes in found.items()} == {"5.npy": [BOX]}
 
 
 def test_a_simulated_set_brings_its_labels(tmp_path):
     simulate(site="street", sensor="beams32", count=1, density=0.2, workers=1, out=tmp_path)
-    (boxes,) = overlays.labels_within(tmp_path, [tmp_path / "frames" / "000000.bin"]).values()
+    (boxes,) = overlays.own_labels(tmp_path, find_frames(tmp_path), []).values()
     assert len(boxes) == len((tmp_path / "labels" / "000000.txt").read_text().splitlines()) > 0
+
+
+@pytest.mark.parametrize(("pitch", "offset"), [(0.35, (0, 0, 0)), (0, (500_000, 5_800_000, 50))])
+def test_tilted_frames_and_map_coordinates_are_shown_level(tmp_path, pitch, offset):
+    ground = np.random.default_rng(0).uniform((-20, -20, -2), (20, 20, -1.99), (2000, 3))
+    pose = make_pose(offset, pitch=pitch)
+    np.save(tmp_path / "0.npy", transform_points(ground, pose))
+    (frame,) = find_frames(tmp_path)
+    label = Levelling(np.linalg.inv(pose)).to_frame(Boxes.of([BOX], ["Car"]))
+    shown = Playback([frame], {}, {frame: label}, 0.3, 5).load(0)
+    shift = (shown.points - ground).mean(axis=0)
+    np.testing.assert_allclose(shown.points - shift, ground, atol=0.01)
+    np.testing.assert_allclose(shown.labels.values[0] - [*shift, 0, 0, 0, 0], BOX, atol=0.01)
 
 
 def test_boxes_of_other_frames_are_refused(frames, tmp_path):

@@ -1,0 +1,104 @@
+"""A detector measured on labelled frames: its scores, the causes of what it loses, and pictures of its mistakes."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lidar_sim2real import progress, storage
+from lidar_sim2real.errors import InputError
+from lidar_sim2real.formats.text import json_bytes
+from lidar_sim2real.guard.labelled import LabelledSet
+from lidar_sim2real.guard.provenance import Provenance
+from lidar_sim2real.metrics import breakdown, contest
+from lidar_sim2real.metrics.labelled import LabelledScorer
+from lidar_sim2real.outcome import Outcome
+from lidar_sim2real.report.mistakes import mistake_pictures
+from lidar_sim2real.report.notes import found_note
+from lidar_sim2real.report.page import Curve, Report, Table, write_report
+from lidar_sim2real.report.pictures import encode_png
+
+if TYPE_CHECKING:
+    from lidar_sim2real.detection.detector import Detector
+
+RESULTS = ("scores.json", "provenance.json", "false_objects.png", "misses.png", "report.html")
+_LEAST_LOSS_TO_NAME = 5e-4
+
+
+def validate_detector(
+    detector: "Detector", frames: LabelledSet, scorer: LabelledScorer, min_score: float, out: Path
+) -> Outcome:
+    """Errors are counted and pictured from `min_score` up."""
+    storage.check_replaceable(*(out / name for name in RESULTS))
+    found = detector.detect_each([file.frame for file in frames.files], lambda frame: frame.read())
+    detections = list(progress.track(found, "Detecting", len(frames)))
+
+    def level_points(index: int) -> np.ndarray:
+        return detections[index].levelling.points(frames[index].points)
+
+    matches = [
+        scorer.match(each.boxes, file, each.levelling) for each, file in zip(detections, frames.files, strict=True)
+    ]
+    scores = scorer.scores(matches)
+    if scores["mAP"] is None:
+        raise InputError(f"{frames.source.folder} has no label of a scored class within range: nothing to measure.")
+    diagnoses = [breakdown.diagnose(match, level_points(index), scorer.min_iou) for index, match in enumerate(matches)]
+    curves = contest.precision_curves(matches)
+    by_range = breakdown.ap_by_range(matches, scorer.average_precision)
+    lost = breakdown.lost_map(diagnoses, scorer.average_precision)
+    errors = {name: breakdown.error_counts(diagnoses, name, min_score) for name in curves}
+    pictures = mistake_pictures(diagnoses, [record.id for record in frames.records], level_points, min_score)
+    notes = [
+        *_training_overlap_notes(detector.provenance, frames),
+        found_note(each.boxes for each in detections),
+        _method_note(frames, scorer),
+        "mAP by range: " + ", ".join(f"{band} {row['mAP']:.3f}" for band, row in by_range.items()) + ".",
+        _loss_note(lost),
+        *frames.notes,
+    ]
+
+    made_from = detector.provenance.model_dump(mode="json")
+    validated_on = [record.model_dump(mode="json") for record in frames.records]
+    report = Report(
+        "Validation",
+        notes,
+        scores,
+        lost_points=lost,
+        curves=[Curve(name, curve.recall, curve.precision) for name, curve in curves.items()],
+        tables=[_table("AP by range", by_range), _table(f"Errors at score {min_score:g}", errors)],
+        pictures=list(pictures.values()),
+        provenance=made_from,
+    )
+    files = {
+        "scores.json": json_bytes({**scores, "by_range": by_range, "lost_mAP": lost, "errors": errors}),
+        "provenance.json": json_bytes({"checkpoint": made_from, "validated_on": validated_on}),
+        **{f"{name}.png": encode_png(picture.image) for name, picture in pictures.items()},
+    }
+    with storage.results(out, RESULTS) as staged:
+        for name, content in files.items():
+            (staged / name).write_bytes(content)
+        write_report(staged, report)
+    return Outcome([out / name for name in (*files, "report.html")], scores, notes)
+
+
+def _training_overlap_notes(provenance: Provenance, frames: LabelledSet) -> list[str]:
+    trained_on = {frame.sha256 for frame in provenance.real_frames if frame.use == "training"}
+    seen = sum(record.sha256 in trained_on for record in frames.records)
+    return [f"The checkpoint was trained on {seen:,} of these frames, so the scores flatter it."] if seen else []
+
+
+def _method_note(frames: LabelledSet, scorer: LabelledScorer) -> str:
+    recalls = scorer.layout.recall_points or "all"
+    view = ", within the view of the camera" if frames.files[0].view else ""
+    return f"Labels in the {frames.layout} layout; {recalls}-point AP at 3D IoU {scorer.min_iou:g}{view}."
+
+
+def _loss_note(lost: Mapping[str, float]) -> str:
+    causes = [f"{cause} {cost:.3f}" for cause, cost in lost.items() if cost >= _LEAST_LOSS_TO_NAME]
+    return f"mAP lost to {', '.join(causes)}." if causes else "No mAP was lost."
+
+
+def _table(title: str, columns: Mapping[str, Mapping[str, float | None]]) -> Table:
+    rows = dict.fromkeys(row for column in columns.values() for row in column)
+    return Table(title, ["", *columns], [[row, *(column.get(row) for column in columns.values())] for row in rows])
