@@ -15,8 +15,11 @@ from lidar_sim2real.formats.clouds import SUFFIXES, frame_name
 from lidar_sim2real.formats.text import read_json, read_rows
 from lidar_sim2real.settings import Settings
 
-TEST_FOLDER, REFERENCE_FOLDER = "detection_test_frames", "realism_reference"
-IDS_FILE, FORBIDDEN_FILE, LABELS_FILE = "detection_test_frame_ids.json", "forbidden_frames.txt", "detection_gt.json"
+TEST_FOLDER = "detection_test_frames"
+REFERENCE_FOLDER = "realism_reference"
+IDS_FILE = "detection_test_frame_ids.json"
+FORBIDDEN_FILE = "forbidden_frames.txt"
+LABELS_FILE = "detection_gt.json"
 ENDPOINTS = {"CD": (2.0, 30.0), "MMD": (0.0, 0.5), "EMD": (0.0, 5.0), "FPD": (0.0, 50.0), "AP": (0.0, 0.7)}
 
 
@@ -56,18 +59,12 @@ class Track(Settings):
     def is_v2x_real(self) -> bool:
         return "v2x" in self.track_name.lower() or {"vehicle", "pedestrian"} <= {*map(str.lower, self.class_names)}
 
-    def crop(self, points: np.ndarray) -> np.ndarray:
-        """The points in range, bounds included."""
-        inside = np.ones(len(points), bool)
-        for axis, column in enumerate(points.T[:3]):
-            inside &= (column >= self.point_cloud_range[axis]) & (column <= self.point_cloud_range[axis + 3])
-        return points[inside]
-
 
 @dataclass(frozen=True)
 class Reference:
     """What a submission is scored against."""
 
+    folder: Path
     track: Track
     frames: list[Path]  # in string order of their names, as the organisers read them
     labels: Path | None
@@ -82,7 +79,7 @@ class Reference:
         frames = _clouds_in(files, REFERENCE_FOLDER, config.parent)
         labels = config.with_name(LABELS_FILE)
         frames.sort(key=lambda path: path.name)
-        return cls(Track.read(config), frames, labels if labels in files else None, _test_frames(files))
+        return cls(config.parent, Track.read(config), frames, labels if labels in files else None, _test_frames(files))
 
 
 @dataclass(frozen=True)
@@ -94,7 +91,11 @@ class Kit:
     forbidden_ids: list[str]  # with the test ids
     test_frames: dict[str, Path]
     reference_frames: list[Path]
-    range_m: tuple[float, float, float, float, float, float] | None  # if it has a config
+    track: Track | None  # if it has a config
+
+    @property
+    def range_m(self) -> tuple[float, float, float, float, float, float] | None:
+        return self.track.point_cloud_range if self.track else None
 
     @classmethod
     def open(cls, source: "str | Path | Self") -> Self:
@@ -110,8 +111,8 @@ class Kit:
         test_ids = _read_test_ids(ids_file) if ids_file else list(frames)
         forbidden = list(dict.fromkeys([*_read_forbidden(forbidden_file), *test_ids]))
         config = _find_config(files)
-        range_m = Track.read(config).point_cloud_range if config else None
-        return cls(Path(source), test_ids, forbidden, frames, _clouds_in(files, REFERENCE_FOLDER), range_m)
+        track = Track.read(config) if config else None
+        return cls(Path(source), test_ids, forbidden, frames, _clouds_in(files, REFERENCE_FOLDER), track)
 
 
 def _clouds_in(files: Iterable[Path], folder: str, parent: Path | None = None) -> list[Path]:

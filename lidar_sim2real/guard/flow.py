@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from lidar_sim2real.errors import InputError
-from lidar_sim2real.formats.clouds import read_cloud
+from lidar_sim2real.formats.clouds import FrameFile, read_cloud
 from lidar_sim2real.formats.flow_folders import Drive, frame_number, mapped_pairs
 from lidar_sim2real.guard.content import FrameIndex, point_hashes
 from lidar_sim2real.guard.guard import Guard
@@ -28,7 +28,7 @@ class FlowGuard:
         self.records: list[RealFrame] = []
         self.left_out: list[Path] = []  # first scans of the pairs refused
 
-    def admit(self, drive: Drive, use: Use, columns: int | None = None) -> list[tuple[Path, Path]]:
+    def admit(self, drive: Drive, use: Use) -> list[tuple[Path, Path]]:
         """The drive's pairs that may be used."""
         if drive.raw_name is None and not self._at_hand:
             raise InputError(
@@ -40,7 +40,7 @@ class FlowGuard:
         tested = [start + k for name, start in self._mapping.values() if name == drive.raw_name for k in (0, 1)]
         records = {}
         for path in drive.scans:
-            frame = self._guard.read(path, columns, use)
+            frame = self._guard.read(path, use)
             records[path] = frame.record.replace(sketch="")  # thousands of sketches would outweigh the network
             if self._index.match(point_hashes(frame.points)):
                 tested.append(numbers[path] or 0)
@@ -52,12 +52,12 @@ class FlowGuard:
         return pairs
 
 
-def check_untrained(provenance: Provenance, scans: Iterable[Path], columns: int | None = None) -> None:
+def check_untrained(provenance: Provenance, scans: Iterable[FrameFile]) -> None:
     """Refuse to score a model on scans that it has seen."""
     seen = {frame.sha256 for frame in provenance.real_frames}
-    for path in scans if seen else ():
-        if Guard(dataset="kitti").read(path, columns).record.sha256 in seen:
-            raise InputError(f"The checkpoint was trained or validated on {path}, so it can't be tested on it.")
+    for scan in scans if seen else ():
+        if Guard(dataset="kitti").read(scan).record.sha256 in seen:
+            raise InputError(f"The checkpoint was trained or validated on {scan.path}, so it can't be tested on it.")
 
 
 def _within(number: int, tested: list[int]) -> bool:

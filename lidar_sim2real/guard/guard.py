@@ -4,19 +4,23 @@ import hashlib
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from lidar_sim2real.errors import InputError
-from lidar_sim2real.formats.clouds import SUFFIXES, cloud_bytes, find_clouds, read_cloud, without_null_returns
+from lidar_sim2real.formats import lumpi
+from lidar_sim2real.formats.archive import exists
+from lidar_sim2real.formats.clouds import FrameFile, cloud_bytes, find_frames, without_null_returns
 from lidar_sim2real.formats.kit import REFERENCE_FOLDER, TEST_FOLDER, Kit
-from lidar_sim2real.guard.content import FrameIndex, point_hashes, sketch_of
-from lidar_sim2real.guard.ids import ForbiddenIds, short_id
-from lidar_sim2real.guard.provenance import Dataset, Provenance, RealFrame, Use
+from lidar_sim2real.guard.content import KnownFrames, point_hashes, sketch_of
+from lidar_sim2real.guard.ids import ForbiddenIds, FrameId, is_in_lumpi_window
+from lidar_sim2real.guard.provenance import UT_LUMPI, Dataset, Provenance, RealFrame, Use
 
 log = logging.getLogger(__name__)
+
+Frame = FrameFile | str | Path
+_V2X_REAL_SENSOR = "-1"  # the folder, in a scenario, of the sensor that the track uses
 
 
 class ForbiddenFrame(InputError):
@@ -31,91 +35,138 @@ class ForbiddenFrame(InputError):
 @dataclass(frozen=True, eq=False)
 class AdmittedFrame:
     path: Path
-    points: np.ndarray  # as `read_cloud` gives them, without null returns
+    points: np.ndarray  # (N, 3 or more) in the file's own axes, without null returns
     record: RealFrame
 
 
 class Guard:
-    """Keeps out LUMPI's forbidden window and, given a kit, its forbidden ids and its frames under any name.
+    """Keeps out a kit's forbidden ids and its frames under any name, and the forbidden window of LUMPI's frames.
 
-    `dataset` says whose frame numbers these are: KITTI's 006498 is not LUMPI's. Content is checked regardless.
+    `dataset` says whose frames these are. "lumpi" holds them to that window without a kit. No value lifts a rule.
     """
 
-    def __init__(self, kit: str | Path | Kit | None = None, dataset: Dataset = "lumpi") -> None:
+    def __init__(self, kit: str | Path | Kit | None = None, dataset: Dataset | None = None) -> None:
         self.kit = None if kit is None else Kit.open(kit)
-        self.dataset = dataset
+        self.dataset: Dataset = dataset or "other"
         self.left_out: dict[Path, str] = {}
         self._ids = ForbiddenIds(self.kit.forbidden_ids if self.kit else ())
+        self._has_lumpi_kit = self.kit is not None and _is_lumpi_kit(self.kit)
+        self._kit_frames = KnownFrames(_frames_of(self.kit) if self.kit else {})
+        self._scenes_of_scenario: dict[Path, tuple[int, ...]] = {}
+        if self.kit and (missing := set(self.kit.test_ids) - self.kit.test_frames.keys()):
+            log.warning("%s lacks %d test frames, so they are known by id only.", self.kit.source, len(missing))
 
     @property
     def notes(self) -> list[str]:
         """A line for each frame that `admit` left out."""
         return [f"Left out {path}: {reason}." for path, reason in self.left_out.items()]
 
-    def check_name(self, path: str | Path) -> None:
-        """Refuse a frame by its id or path alone, as for a label without its points."""
-        for spelling in (Path(path).absolute(), Path(path).resolve()):
-            if reason := self._ids.objection(spelling.as_posix(), self.dataset) or _kit_folder(spelling):
-                raise ForbiddenFrame(path, reason)
-
-    def read(self, path: str | Path, columns: int | None = None, use: Use = "calibration") -> AdmittedFrame:
+    def read(self, frame: Frame, use: Use = "calibration") -> AdmittedFrame:
         """One frame, or `ForbiddenFrame`."""
-        path = Path(path)
-        self.check_name(path)
-        points = without_null_returns(read_cloud(path, columns))
-        hashes = point_hashes(points)
-        if match := self._index.match(hashes):
-            raise ForbiddenFrame(path, f"its points are those of {match}")
-        name, digest = short_id(path.absolute().as_posix()), hashlib.sha256(cloud_bytes(points)).hexdigest()
-        record = RealFrame(id=name, dataset=self.dataset, use=use, sha256=digest, sketch=sketch_of(hashes))
-        return AdmittedFrame(path, points, record)
+        file = _as_file(frame)
+        spellings = (file.path.absolute(), file.path.resolve())
+        own_id, target_id = (FrameId.of(path.as_posix()) for path in spellings)
+        in_window = own_id.is_in_lumpi_window or target_id.is_in_lumpi_window
+        dataset = "lumpi" if in_window and any(map(lumpi.is_lumpi_frame, spellings)) else self.dataset
+        scenes = self._possible_scenes(file) if own_id.split == "train" else None
+        for path, frame_id in zip(spellings, (own_id, target_id), strict=True):
+            if reason := self._id_objection(frame_id, dataset, scenes) or _kit_folder_objection(path):
+                raise ForbiddenFrame(file.path, reason)
 
-    def admit(
-        self, source: str | Path | Iterable[str | Path], columns: int | None = None, use: Use = "calibration"
-    ) -> Iterator[AdmittedFrame]:
-        """Stream the allowed frames of a folder, zip or list, and name the others. A single file is never skipped."""
-        if isinstance(source, str | Path) and Path(source).suffix.lower() in SUFFIXES and not Path(source).is_dir():
-            yield self.read(source, columns, use)
-            return
-        admitted, refusal = 0, None
-        for path in find_clouds(source) if isinstance(source, str | Path) else map(Path, source):
+        points = without_null_returns(file.read())
+        hashes = point_hashes(points)
+        if match := self._kit_frames.match(points, hashes):
+            raise ForbiddenFrame(file.path, f"its points are those of {match}")
+        record = RealFrame(
+            id=own_id.short,
+            link_target=target_id.short if target_id != own_id else None,
+            possible_scenes=scenes,
+            dataset=dataset,
+            use=use,
+            sha256=hashlib.sha256(cloud_bytes(points)).hexdigest(),
+            sketch=sketch_of(hashes),
+        )
+        return AdmittedFrame(file.path, points, record)
+
+    def admit(self, source: str | Path | Iterable[Frame], use: Use = "calibration") -> Iterator[AdmittedFrame]:
+        """Stream the allowed frames of a folder, zip or list, and name the others. If none is allowed, refuse."""
+        refusals = []
+        admitted = 0
+        for file in find_frames(source) if isinstance(source, str | Path) else map(_as_file, source):
             try:
-                frame = self.read(path, columns, use)
+                frame = self.read(file, use)
             except ForbiddenFrame as error:
-                refusal = refusal or error
-                if path not in self.left_out:
-                    log.warning("Left out %s: %s.", path, error.reason)
-                self.left_out[path] = error.reason
+                refusals.append(error)
+                if file.path not in self.left_out:
+                    log.warning("Left out %s: %s.", file.path, error.reason)
+                self.left_out[file.path] = error.reason
             else:
                 admitted += 1
                 yield frame
-        if refusal and not admitted:
-            raise InputError(f"Every frame is forbidden. For example, {refusal}")
+        if refusals and not admitted:
+            raise InputError(f"Every frame is forbidden. For example, {refusals[0]}") if refusals[1:] else refusals[0]
 
     def check_entry(self, provenance: Provenance, subject: str) -> None:
-        """Refuse a checkpoint or twin that the challenge's declaration would not be true of."""
-        trained_on = [f"real frame {frame.id}" for frame in provenance.real_frames if frame.use == "training"]
-        if data := [*provenance.other_training_data, *trained_on]:
+        """Refuse a checkpoint or twin that UrbanTwin's rules don't allow. They allow training on UT-LUMPI."""
+        real_data = [name for name in provenance.other_training_data if not name.startswith(UT_LUMPI)]
+        real_data += [
+            f"real frame {frame.id}"
+            for frame in provenance.real_frames
+            if frame.use == "training" and frame.dataset != "ut_lumpi"
+        ]
+        if real_data:
             raise InputError(
-                f"{subject} can't be submitted: it was trained on {data[0]}, not on your synthetic data alone."
+                f"{subject} can't be submitted: it was trained on {real_data[0]}, not synthetic data alone."
             )
         for frame in provenance.real_frames:
-            match = self._index.match_sketch(frame.sketch)
-            reason = f"its points are those of {match}" if match else self._ids.objection(frame.id, frame.dataset)
-            if reason:
+            if reason := self._record_objection(frame):
                 raise InputError(f"{subject} can't be submitted: it was fitted to {frame.id}, and {reason}.")
 
-    @cached_property
-    def _index(self) -> FrameIndex:
-        if self.kit is None:
-            return FrameIndex([])
-        if missing := set(self.kit.test_ids) - self.kit.test_frames.keys():
-            log.warning("%s lacks %d test frames, so they are known by id only.", self.kit.source, len(missing))
-        paths = {f"test frame {name}": path for name, path in self.kit.test_frames.items()}
-        paths |= {f"the kit's reference frame {path.name}": path for path in self.kit.reference_frames}
-        return FrameIndex((name, read_cloud(path)) for name, path in paths.items())
+    def _record_objection(self, frame: RealFrame) -> str | None:
+        for name in filter(None, (frame.id, frame.link_target)):
+            if reason := self._id_objection(FrameId.of(name), frame.dataset, frame.possible_scenes):
+                return reason
+        match = self._kit_frames.match_sketch(frame.sketch)
+        return match and f"its points are those of {match}"
+
+    def _id_objection(self, frame: FrameId, dataset: Dataset, scenes: tuple[int, ...] | None) -> str | None:
+        return self._ids.objection(frame, self._has_lumpi_kit or dataset == "lumpi", scenes)
+
+    def _possible_scenes(self, file: FrameFile) -> tuple[int, ...] | None:
+        """Which of the kit's scenes a V2X-Real scenario could be. Only the test frames' points can tell."""
+        if not (self.kit and self._ids.scenes):
+            return None
+        scenario = file.path.absolute().parent.parent
+        if scenario not in self._scenes_of_scenario:
+            self._scenes_of_scenario[scenario] = self._identify(self.kit, scenario, file)
+        return self._scenes_of_scenario[scenario]
+
+    def _identify(self, kit: Kit, scenario: Path, example: FrameFile) -> tuple[int, ...]:
+        scenes = set(self._ids.scenes)
+        for test_id, test_frame in kit.test_frames.items():
+            scene, _, number = test_id.rpartition("_")
+            namesake = scenario / _V2X_REAL_SENSOR / f"{number}{example.path.suffix}"
+            if scene.isdecimal() and int(scene) in scenes and exists(namesake):
+                if KnownFrames({test_id: test_frame}).match(FrameFile(namesake, example.columns).read()):
+                    return (int(scene),)
+                scenes.remove(int(scene))
+        return tuple(sorted(scenes))
 
 
-def _kit_folder(path: Path) -> str | None:
-    kinds = {TEST_FOLDER: "test", REFERENCE_FOLDER: "reference"}
-    return f"it is a kit's {kinds[path.parent.name]} frame {path.stem}" if path.parent.name in kinds else None
+def _as_file(frame: Frame) -> FrameFile:
+    return frame if isinstance(frame, FrameFile) else FrameFile(Path(frame))
+
+
+def _frames_of(kit: Kit) -> dict[str, Path]:
+    tests = {f"test frame {name}": path for name, path in kit.test_frames.items()}
+    return tests | {f"the kit's reference frame {path.name}": path for path in kit.reference_frames}
+
+
+def _is_lumpi_kit(kit: Kit) -> bool:
+    numbers = (int(spelt) for spelt in kit.forbidden_ids if spelt.isdecimal())
+    return any(map(is_in_lumpi_window, numbers)) or (kit.track is not None and "lumpi" in kit.track.track_name.lower())
+
+
+def _kit_folder_objection(path: Path) -> str | None:
+    roles = {TEST_FOLDER: "test", REFERENCE_FOLDER: "reference"}
+    return f"it is a kit's {roles[path.parent.name]} frame {path.stem}" if path.parent.name in roles else None

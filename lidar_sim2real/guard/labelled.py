@@ -1,30 +1,35 @@
 """Users' labelled frames, through the guard."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from pydantic import ValidationError
 
 from lidar_sim2real import progress
-from lidar_sim2real.formats.apollo import has_scored_type, types_of
-from lidar_sim2real.formats.labelled_sets import Layout, find_labelled
-from lidar_sim2real.geometry.boxes import Boxes, LabelledFrame
+from lidar_sim2real.errors import InputError
+from lidar_sim2real.formats.clouds import without_null_returns
+from lidar_sim2real.formats.labelled_sets import LabelledFile, Layout, open_layout
+from lidar_sim2real.formats.labelled_sets.simulated import Simulated
+from lidar_sim2real.geometry.boxes import LabelledFrame
+from lidar_sim2real.geometry.containment import count_inside
 from lidar_sim2real.guard.guard import Guard
-from lidar_sim2real.guard.provenance import Dataset, Provenance, Use
+from lidar_sim2real.guard.provenance import UT_LUMPI, Dataset, Provenance, RealFrame, Use
+from lidar_sim2real.reuse import reuse_key
 
-# UT-LUMPI is synthetic, so its frame numbers say nothing about LUMPI's window. Its content is still checked.
-_NUMBERED_LIKE: dict[Layout, Dataset] = {"lumpi": "lumpi", "ut_lumpi": "apollo", "kitti": "kitti", "apollo": "apollo"}
-_TITLES = {
-    "lumpi": "real LUMPI labels",
-    "ut_lumpi": "UT-LUMPI",
-    "kitti": "real KITTI labels",
-    "apollo": "real labels in the Apollo contest's layout",
+_DATASET_OF_LAYOUT: dict[str, Dataset] = {
+    "lumpi": "lumpi",
+    "ut_lumpi": "ut_lumpi",
+    "kitti": "kitti",
+    "apollo": "apollo",
 }
+# Labels in the wrong axes show in how few of them hold any point.
+_LEAST_SHARE_WITH_POINTS = 0.1
+_LABELS_TO_CHECK = 200
+_LEAST_LABELS_TO_JUDGE = 10
 
 
 class LabelledSet:
-    """The allowed frames of a LUMPI, UT-LUMPI, KITTI or Apollo folder or zip. Points are read on demand.
+    """The allowed frames of a labelled folder or zip, or of a `Layout`. Points are read on demand.
 
     `count` takes at most that many frames, evenly spread. For training, a KITTI scan is cut to where its labels are
     complete, or the objects behind the camera would be taught as background.
@@ -32,41 +37,71 @@ class LabelledSet:
 
     def __init__(
         self,
-        folder: str | Path,
+        folder: str | Path | Layout,
         kit: str | Path | None = None,
         use: Use = "training",
         columns: int | None = None,
         count: int | None = None,
     ) -> None:
-        self.layout, files = find_labelled(folder)
-        self._guard, self._use = Guard(kit, _NUMBERED_LIKE[self.layout]), use
-        self._columns = columns
+        self.source = folder if isinstance(folder, Layout) else open_layout(folder, columns)
+        self.layout = self.source.name
+        self._use = use
+        files = self.source.labelled_files()
         if count and count < len(files):
             files = [files[row * len(files) // count] for row in range(count)]
-        clouds = progress.track([file.cloud for file in files], "Checking frames")
-        records = {frame.path: frame.record for frame in self._guard.admit(clouds, self._columns, use)}
-        self.files = [file for file in files if file.cloud in records]
-        self.notes = self._guard.notes
-        self.provenance = Provenance(
-            real_frames=[] if self.layout == "ut_lumpi" else list(records.values()),
-            other_training_data=[f"{_TITLES[self.layout]} ({len(self.files)} frames)"] if use == "training" else [],
-        )
+
+        guard = Guard(kit, _DATASET_OF_LAYOUT.get(self.layout))
+        file_at = {file.frame.path: file for file in files}
+        self.files: list[LabelledFile] = []
+        self.records: list[RealFrame] = []
+        holds_points: list[bool] = []
+        for frame in guard.admit(progress.track([file.frame for file in files], "Checking frames"), use):
+            self.files.append(file_at[frame.path])
+            self.records.append(frame.record)
+            if len(holds_points) < _LABELS_TO_CHECK:
+                holds_points += _holds_points(self.files[-1], frame.points).tolist()
+        self._check_placement(holds_points)
+        self.notes = guard.notes
+        self.provenance = self._provenance()
 
     def __len__(self) -> int:
         return len(self.files)
 
     def __getitem__(self, index: int) -> LabelledFrame:
+        """Points and boxes in the file's own axes."""
         file = self.files[index]
-        points = self._guard.read(file.cloud, self._columns, self._use).points
+        points = without_null_returns(file.frame.read())
         if file.view and self._use == "training":
             points = points[file.view.contains(points)]
         return LabelledFrame(points, file.boxes)
 
+    def reuse_key(self) -> str:
+        """Changes with any point or label."""
+        labels = [(file.boxes.values, file.boxes.names, file.boxes.kinds) for file in self.files]
+        return reuse_key([record.sha256 for record in self.records], labels)
 
-def renamed(boxes: Boxes, classes: Sequence[str], otherwise: str = "Other") -> Boxes:
-    """Each box named as one of `classes`: its namesake or else the first of its kind, so a Van may become a Car."""
-    known = {name.lower(): name for name in classes}
-    of_type = dict(zip(types_of(np.array(classes[::-1])).tolist(), classes[::-1], strict=True))
-    rows = zip(boxes.names.tolist(), types_of(boxes.names).tolist(), has_scored_type(boxes), strict=True)
-    names = [known.get(name.lower()) or (scored and of_type.get(kind)) or otherwise for name, kind, scored in rows]
-    return replace(boxes, names=np.array(names, np.str_))
+    def _check_placement(self, holds_points: list[bool]) -> None:
+        """Labels that went through a calibration are easily misplaced, so there even a few are judged."""
+        least = 1 if self.files[0].view else _LEAST_LABELS_TO_JUDGE
+        if len(holds_points) >= least and np.mean(holds_points) < _LEAST_SHARE_WITH_POINTS:
+            axes = "the camera's axes" if self.files[0].view else "the axes of their clouds"
+            raise InputError(
+                f"The labels of {self.source.folder} hold no points ({sum(holds_points)} of {len(holds_points)} do), "
+                f"so their axes or calibration are wrong. In the {self.layout} layout they are in metres, in {axes}."
+            )
+
+    def _provenance(self) -> Provenance:
+        if isinstance(self.source, Simulated):
+            try:
+                return Provenance().including(Provenance.model_validate(self.source.manifest["provenance"]))
+            except ValidationError as error:
+                raise InputError(f"The provenance of the simulated set {self.source.folder} is damaged.") from error
+        title = UT_LUMPI if self.layout == "ut_lumpi" else f"real labels in the {self.layout} layout"
+        trained_on = [f"{title} ({len(self)} frames)"] if self._use == "training" else []
+        return Provenance(real_frames=self.records, other_training_data=trained_on)
+
+
+def _holds_points(file: LabelledFile, points: np.ndarray) -> np.ndarray:
+    """(M,) per label. One that was drawn in an image must also lie in view: elsewhere it may only meet the ground."""
+    holds = count_inside(points, file.boxes) > 0
+    return holds & file.view.contains(file.boxes.values) if file.view else holds
