@@ -5,11 +5,13 @@ import zipfile
 import numpy as np
 import pytest
 
+from lidar_sim2real.challenges.urbantwin.declaration import STATEMENT
+from lidar_sim2real.challenges.urbantwin.submission import read_submission
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.archive import zip_bytes
 from lidar_sim2real.formats.kit import ENDPOINTS, Reference
-from lidar_sim2real.formats.submission import STATEMENT, read_submission
 from lidar_sim2real.metrics import realism
+from lidar_sim2real.processes import SWEEP_VARIABLE
 from lidar_sim2real.verbs.score import score
 
 BOX = [1, 2, 0, 4, 2, 1.5, 0.3]
@@ -131,6 +133,8 @@ def test_odd_but_valid_entries_pass_without_a_word(run, reference, tmp_path):
     expected = run(entry())
     assert expected[1] == ""
     assert run(entry({"declaration.txt": None, "declaration.pdf": b"%PDF".ljust(101)})) == expected
+    for text in (STATEMENT.upper(), STATEMENT.replace("listed in ", "listed in\r\n")):
+        assert run(entry({"declaration.txt": text.encode()})) == expected
     by_hand = {"synthetic/": b"", "synthetic/.DS_Store": b"x", "__MACOSX/synthetic/._0001.bin": b"x"}
     assert run(entry(by_hand)) == expected
     zipfile.ZipFile(tmp_path / "entry.zip").extractall(tmp_path / "folder")
@@ -150,3 +154,28 @@ def test_a_reference_without_labels_gives_realism_only(run, reference):
     assert "realism only" in notes
     assert (scores["score_combined"], scores["score_detection"]) == (None, None)
     assert scores["score_realism"] == with_labels["score_realism"]
+
+
+def test_a_sweep_is_scored_against_neither_a_dummy_nor_copies_of_test_frames(reference, tmp_path, monkeypatch):
+    monkeypatch.setenv(SWEEP_VARIABLE, "1")
+    monkeypatch.setattr(realism, "SAMPLE_POINTS", 300)
+    monkeypatch.setattr(realism, "BANDWIDTH_POINTS", 100)
+    (tmp_path / "entry.zip").write_bytes(entry())
+    (tmp_path / "forbidden_frames.txt").write_text("1_000001")
+    (tmp_path / "detection_test_frames").mkdir()
+    test_frame = tmp_path / "detection_test_frames/1_000001.bin"
+
+    def scored(folder):
+        return score(submission=tmp_path / "entry.zip", reference=folder, out=tmp_path / "out").scores
+
+    points(900).tofile(test_frame)
+    with pytest.raises(InputError, match="is the forbidden frame 1_000001"):
+        scored(reference)
+    assert not (tmp_path / "out").exists()
+    points(901).tofile(test_frame)
+    assert scored(reference)["score_realism"] > 0
+    (reference / "detection_gt.json").write_text('{"1_000001": []}')
+    with pytest.raises(InputError, match="dummy"):
+        scored(reference)
+    monkeypatch.delenv(SWEEP_VARIABLE)
+    assert scored(reference)["score_realism"] > 0

@@ -1,29 +1,42 @@
 import errno
 import json
+import shutil
 import zipfile
-from dataclasses import dataclass, field
+from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 
-from lidar_sim2real.challenges import lumpi, lumpi_demo
-from lidar_sim2real.detection.config import DetectionExperiment
-from lidar_sim2real.errors import InputError
+from lidar_sim2real import Detector, InputError, submit
+from lidar_sim2real.challenges.urbantwin import demo, entry, report
+from lidar_sim2real.challenges.urbantwin.declaration import STATEMENT
+from lidar_sim2real.detection.experiment import DetectionExperiment
 from lidar_sim2real.formats.archive import zip_bytes
 from lidar_sim2real.formats.kit import ENDPOINTS, Track
-from lidar_sim2real.formats.submission import STATEMENT
 from lidar_sim2real.geometry.boxes import Boxes
-from lidar_sim2real.guard.provenance import Provenance, RealFrame
+from lidar_sim2real.geometry.levelling import Levelling, find_levelling
+from lidar_sim2real.geometry.points import crop
+from lidar_sim2real.geometry.poses import make_pose
+from lidar_sim2real.guard.provenance import RealFrame
 from lidar_sim2real.metrics import realism
-from lidar_sim2real.outcome import Outcome
+from lidar_sim2real.processes import SWEEP_VARIABLE
 from lidar_sim2real.simulation.config import Simulation
-from lidar_sim2real.verbs import lumpi_report, lumpi_submit
-from lidar_sim2real.verbs.submit import submit
+from lidar_sim2real.simulation.generator import Generator
+from lidar_sim2real.simulation.twin.store import load_twin, save_twin
+from lidar_sim2real.training.checkpoint import SHIPPED
 
-LOAD = lumpi_submit._load
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 BOX = [5, 5, -1, 4, 2, 1.5, 0.3]
+TOY = {
+    "task": "detection",
+    "model": {"backbone": "sparse_unet", "widths": [32, 32, 32], "refiner_widths": [32, 32, 32, 32]},
+    "frames_per_scene": 2,
+    "batch_size": 2,
+    "steps": 2,
+    "trainer": {"workers": 0, "threads": 1},
+}
 CONFIG = {
     "track_name": "V2X-Real",
     "point_cloud_range": [-40, -40, -8, 40, 40, 2],
@@ -34,37 +47,38 @@ CONFIG = {
 
 
 def cloud(seed):
-    return np.random.default_rng(seed).uniform((-40, -40, -2), (40, 40, 1), (1201, 3)).astype("<f4")
+    return np.random.default_rng(seed).uniform((-25, -25, -2), (25, 25, -1.95), (1201, 3)).astype("<f4")
 
 
-@dataclass
-class StandIn:
-    """Sees one vehicle, and can't tell whether it is a Car or a Van."""
+def checkpoint_at(path, start_from=None, **provenance):
+    """A small detector of a user's own, as the first release stored it."""
+    stored = torch.load(FIXTURES / "checkpoint_v1.pt", weights_only=True)
+    stored["provenance"] |= provenance
+    stored["experiment"]["start_from"] = start_from
+    path.parent.mkdir(parents=True, exist_ok=True)
+    torch.save(stored, path)
+    return path
 
-    provenance: Provenance = field(default_factory=Provenance)
-    simulation: Simulation = field(default_factory=lambda: Simulation(site="lumpi", sensor="beams32"))
-    classes: tuple = ("Car", "Van", "Unknown")
 
-    def __call__(self, points):
-        assert points.any(axis=1).all()
-        return Boxes.of([BOX] * 3, self.classes, [0.5, 0.75, 0.25])
+def declaration_in(outcome):
+    return zipfile.ZipFile(outcome.written[0]).read("declaration.txt").decode()
 
 
 @pytest.fixture(autouse=True)
-def detector(monkeypatch):
-    """With the slow stages made small."""
-    stand_in = StandIn()
-    monkeypatch.setattr(lumpi_submit, "_load", lambda *_: stand_in)
-    monkeypatch.setattr(lumpi, "submitted_frames", lambda _, __, seed: [cloud(seed + n) for n in range(50)])
-    monkeypatch.setattr(lumpi_demo, "FRAMES", 1)
-    monkeypatch.setattr(lumpi_report, "_pictures", lambda *_: [])
+def _small_samples(monkeypatch):
+    monkeypatch.setattr(demo, "FRAMES", 1)
     monkeypatch.setattr(realism, "SAMPLE_POINTS", 300)
     monkeypatch.setattr(realism, "BANDWIDTH_POINTS", 100)
-    return stand_in
 
 
 @pytest.fixture
-def options(tmp_path):
+def _quick_frames(monkeypatch):
+    monkeypatch.setattr(entry, "submitted_frames", lambda _, __, seed: [cloud(seed + n)[:100] for n in range(50)])
+    monkeypatch.setattr(report, "_pictures", lambda *_: [])
+
+
+@pytest.fixture
+def options(tmp_path, _quick_frames):
     files = {
         "forbidden_frames.txt": b"10_000043\n",
         "detection_test_frames/10_000043.bin": np.pad(cloud(100), ((0, 399), (0, 0))).tobytes(),
@@ -73,7 +87,8 @@ def options(tmp_path):
         "reference_data_dummy/realism_reference/1.bin": cloud(101).tobytes(),
     }
     (tmp_path / "kit, é=1.zip").write_bytes(zip_bytes({f"starting kit/{name}": data for name, data in files.items()}))
-    return {"kit": tmp_path / "kit, é=1.zip", "signer": "A. Tester", "checkpoint": "lumpi", "out": tmp_path / "out"}
+    checkpoint = checkpoint_at(tmp_path / "own/checkpoint.pt")
+    return {"kit": tmp_path / "kit, é=1.zip", "signer": "A. Tester", "checkpoint": checkpoint, "out": tmp_path / "out"}
 
 
 def results(folder):
@@ -94,7 +109,8 @@ def test_an_entry_is_valid_signed_and_the_same_every_time(options, tmp_path):
         assert archive.namelist()[2:] == [f"synthetic/{number:04d}.bin" for number in range(1, 51)]
         assert archive.read("declaration.txt").decode() == f"{STATEMENT}\n\nSigned: A. Tester\n"
         found = json.loads(archive.read("predictions.json"))
-    assert found == {"10_000043": [{"box": BOX, "score": 0.75, "class": "vehicle"}]}
+    assert list(found) == ["10_000043"]
+    assert any(note.startswith("1 frame, ") for note in outcome.notes)
     submit(**options | {"out": tmp_path / "again"})
     assert results(tmp_path / "again") == results(tmp_path / "out")
 
@@ -116,34 +132,70 @@ def test_the_declaration_is_never_made_up(options, tmp_path):
     assert zipfile.ZipFile(written[0]).read("declaration.pdf") == own.read_bytes()
 
 
+def test_classes_that_become_one_keep_the_surer_box():
+    names = ["Car", "DeliveryVan", "Unknown", "Rider"]
+    boxes = entry.in_track_classes(Boxes.of([BOX] * 4, names, [0.5, 0.75, 0.9, 0.25]), Track.model_validate(CONFIG))
+    assert (boxes.names.tolist(), boxes.scores.tolist()) == (["vehicle", "pedestrian"], [0.75, 0.25])
+
+
+def test_weights_that_the_signer_did_not_train_are_scored_but_not_signed_for(options, tmp_path):
+    copy = shutil.copy(SHIPPED / "street.pt", tmp_path / "mine.pt")
+    (tmp_path / "signed.txt").write_text(f"{STATEMENT} A. Tester")
+    for changes in (
+        {"checkpoint": "street"},
+        {"checkpoint": copy, "signer": None, "declaration": tmp_path / "signed.txt"},
+        {"checkpoint": checkpoint_at(tmp_path / "child.pt", start_from=str(copy))},
+        {"checkpoint": checkpoint_at(tmp_path / "orphan.pt", start_from="gone.pt")},
+        {"checkpoint": checkpoint_at(tmp_path / "recorded.pt", shipped_checkpoints=["street"])},
+    ):
+        outcome = submit(**options | changes)
+        text = declaration_in(outcome)
+        assert "Not signed" in text and "Tester" not in text and "I generated" not in text
+        assert "not signed" in outcome.notes[0] and outcome.scores["valid_submission"] == 1
+
+
+def test_training_on_ut_lumpi_is_allowed_and_declared(options):
+    checkpoint_at(options["checkpoint"], other_training_data=["UT-LUMPI (3 frames)"])
+    text = declaration_in(submit(**options))
+    assert "UT-LUMPI" in text and "Signed: A. Tester" in text and "I generated" not in text
+
+
 @pytest.mark.parametrize(
     "provenance",
     [
-        Provenance(other_training_data=["real labels"]),
-        Provenance(real_frames=[RealFrame(id="10_000050.bin", sha256="0")]),
+        {"other_training_data": ["real labels"]},
+        {"real_frames": [RealFrame(id="10_000050.bin", sha256="0").model_dump()]},
     ],
 )
-def test_a_tainted_checkpoint_is_refused(options, detector, provenance):
-    detector.provenance = provenance
+def test_a_tainted_checkpoint_is_refused(options, provenance):
+    checkpoint_at(options["checkpoint"], **provenance)
     with pytest.raises(InputError, match="can't be submitted"):
         submit(**options)
     assert not options["out"].exists()
 
 
 @pytest.mark.parametrize(
-    ("changes", "cause"),
-    [
-        ({"real": "frames"}, "skips training"),
-        ({"poses": "pose"}, "option of challenge=apollo"),
-        (
-            {"checkpoint": None, "experiment": DetectionExperiment.load("lumpi").replace(labelled="x")},
-            "synthetic data alone",
-        ),
-    ],
+    ("changes", "cause"), [({"real": "frames"}, "skips training"), ({"poses": "pose"}, "option of challenge=apollo")]
 )
 def test_options_that_cannot_be_honoured_are_refused(options, changes, cause):
     with pytest.raises(InputError, match=cause):
         submit(**options | changes)
+
+
+def test_real_labels_are_refused_before_training(options, tmp_path):
+    (tmp_path / "set/label").mkdir(parents=True)
+    (tmp_path / "set/label/900.txt").write_text("1 5 5 -1 4 2 1.5 0")
+    np.save(tmp_path / "set/900.npy", cloud(0))
+    experiment = DetectionExperiment.load("lumpi").replace(labelled=tmp_path / "set")
+    with pytest.raises(InputError, match="synthetic data alone"):
+        submit(**options | {"checkpoint": None, "experiment": experiment})
+
+
+def test_a_sweep_builds_the_zip_and_sees_no_score_against_the_dummy(options, monkeypatch):
+    monkeypatch.setenv(SWEEP_VARIABLE, "1")
+    outcome = submit(**options)
+    assert outcome.scores == json.loads(outcome.written[1].read_text()) == {"valid_submission": 1}
+    assert zipfile.is_zipfile(outcome.written[0]) and "dummy" in outcome.notes[-1]
 
 
 def test_a_full_disk_leaves_the_earlier_entry_and_users_files_are_kept(options, monkeypatch):
@@ -165,58 +217,95 @@ def test_a_full_disk_leaves_the_earlier_entry_and_users_files_are_kept(options, 
         submit(**options)
 
 
-def test_without_a_checkpoint_it_trains_on_a_twin_that_is_refitted_only_when_its_frames_change(
-    options, monkeypatch, tmp_path
-):
-    fits, trainings = [], []
+def test_the_twin_is_found_from_any_folder_and_must_be_the_one_that_was_trained_on(options, monkeypatch, tmp_path):
+    project = tmp_path / "project"
+    shutil.copytree(FIXTURES / "twin_v1", project / "outputs/twin")
+    monkeypatch.chdir(project)
+    provenance = Generator(Simulation(twin="outputs/twin")).provenance().model_dump(mode="json")
+    frames = [frame | {"id": "3_000001.bin"} for frame in provenance["real_frames"]]
+    twin = load_twin("outputs/twin")
+    twin = replace(twin, provenance=twin.provenance.replace(real_frames=frames))
+    shutil.rmtree("outputs/twin")
+    save_twin(twin, "outputs/twin")
+    provenance = Generator(Simulation(twin="outputs/twin")).provenance().model_dump(mode="json")
+    checkpoint_at(project / "outputs/train/new.pt", **provenance)
+    relative = provenance["generator"] | {"twin": "outputs/twin"}
+    checkpoint_at(project / "outputs/train/old.pt", generator=relative, real_frames=frames)
 
-    def twin(*, out, **_):
-        fits.append(out)
-        out.mkdir(parents=True, exist_ok=True)
-        (out / "twin.zip").write_text(str(len(fits)))
-        return Outcome()
-
-    monkeypatch.setattr("lidar_sim2real.verbs.twin.twin", twin)
-    monkeypatch.setattr(
-        "lidar_sim2real.verbs.train.train", lambda _, simulation, **__: trainings.append(simulation) or Outcome()
-    )
-    monkeypatch.setattr(lumpi_submit, "Generator", lambda _: SimpleNamespace(provenance=Provenance))
-    (tmp_path / "real").mkdir()
-    cloud(100).tofile(tmp_path / "real/3_000001.bin")
-    for seed, fit_count in ((1, 1), (1, 1), (2, 2)):
-        cloud(seed).tofile(tmp_path / "real/3_000002.bin")
-        submit(**options | {"checkpoint": None, "real": tmp_path / "real"})
-        assert len(fits) == fit_count
-    simulation = trainings[-1]
-    assert (simulation.twin, simulation.sensor.mount) == (options["out"] / "twin", "fixed")
-    assert set(simulation.labels.classes()) == set(CONFIG["class_names"])
-    assert "10_000043" in json.loads((options["out"] / "provenance.json").read_text())["left_out"]["3_000001.bin"]
-
-
-def test_a_twin_that_was_fitted_again_since_training_is_refused(options, detector, monkeypatch, tmp_path):
-    refitted = Provenance(real_frames=[RealFrame(id="3_000001.bin", sha256="0")])
-    monkeypatch.setattr(lumpi_submit, "Generator", lambda _: SimpleNamespace(provenance=lambda: refitted))
-    for twin, cause in ((tmp_path, "has changed"), (tmp_path / "gone", "must still be there")):
-        detector.simulation = detector.simulation.replace(twin=twin)
-        with pytest.raises(InputError, match=cause):
-            submit(**options)
+    monkeypatch.chdir(tmp_path)
+    moved = project.rename(tmp_path / "moved") / "outputs"
+    for name in ("new.pt", "old.pt"):
+        assert "Signed" in declaration_in(submit(**options | {"checkpoint": moved / "train" / name}))
+    save_twin(replace(twin, rig=twin.rig.replace(variation=0.123)), moved / "twin")
+    with pytest.raises(InputError, match="has changed"):
+        submit(**options | {"checkpoint": moved / "train/new.pt"})
+    shutil.rmtree(moved / "twin")
+    with pytest.raises(InputError, match="must still be there"):
+        submit(**options | {"checkpoint": moved / "train/new.pt"})
 
 
-def test_the_demo_runs_the_shipped_detector_on_its_own_kit_and_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr(lumpi_submit, "_load", LOAD)
+@pytest.mark.usefixtures("_quick_frames")
+def test_the_demo_runs_the_shipped_detector_on_its_own_kit_and_says_so(tmp_path):
     outcome = submit(out=tmp_path)
     assert "simulated data" in outcome.notes[0]
     assert outcome.scores["AP_3d_0.5_R40_Car"] > 0.2
-    assert b"Not signed" in zipfile.ZipFile(tmp_path / "submission.zip").read("declaration.txt")
+    assert "Not signed" in declaration_in(outcome)
+
+
+def test_from_real_frames_to_a_signed_zip_and_again_without_new_work(tmp_path):
+    beams = [{"first_deg": -35, "last_deg": 0, "count": 24}]
+    lidar = {"elevations_deg": beams, "steps_per_turn": 500, "position_m": [8, 9, -2]}
+    rig = {"mount": "fixed", "ground_z_m": -6, "tilt_deg": 0, "variation": 0, "lidars": [lidar]}
+    bounds_m = (-16, -16, -9, 16, 16, 1)
+    simulation = Simulation(site="lumpi", sensor=rig)
+    simulation = simulation.replace(site=simulation.site.replace(bounds_m=bounds_m))
+    scene = Generator(simulation.replace(seed=1)).scene(0)
+    frames = [scene.scan(scene.snapshot()).points[:, :3].astype("<f4") for _ in range(18)]
+    config = CONFIG | {"track_name": "Depot", "point_cloud_range": bounds_m, "detection_test_frame_ids": ["000500"]}
+    files = {
+        "forbidden_frames.txt": b"000500",
+        "detection_test_frames/000500.bin": frames[0].tobytes(),
+        "reference/config.json": json.dumps(config | {"class_names": ["Car", "Person"]}).encode(),
+        "reference/realism_reference/1.bin": frames[1].tobytes(),
+    }
+    (tmp_path / "kit.zip").write_bytes(zip_bytes(files))
+    (tmp_path / "real").mkdir()
+    for number, points in enumerate(frames):
+        np.save(tmp_path / f"real/{number:06d}.npy", points)
+    experiment = DetectionExperiment.model_validate(TOY | {"simulation": simulation})
+    options = {"kit": tmp_path / "kit.zip", "real": tmp_path / "real", "signer": "A. Tester", "out": tmp_path / "out"}
+
+    outcome = submit(experiment=experiment, **options)
+    record = json.loads((tmp_path / "out/provenance.json").read_text())
+    assert declaration_in(outcome) == f"{STATEMENT}\n\nSigned: A. Tester\n"
+    assert list(record["left_out"]) == ["000000.npy", "000001.npy"]
+    assert len(record["real_frames"]) == 16
+    assert Detector.load(tmp_path / "out/training").simulation.twin == tmp_path / "out/twin"
+    assert outcome.scores["CD"] < 1
+
+    stages = [tmp_path / "out" / name for name in ("twin/twin.zip", "training/checkpoint.pt")]
+    times = [path.stat().st_mtime_ns for path in stages]
+    content = outcome.written[0].read_bytes()
+    assert submit(experiment=experiment, **options).written[0].read_bytes() == content
+    assert [path.stat().st_mtime_ns for path in stages] == times
 
 
 def test_frames_are_stored_like_the_tracks_own():
     v2x = Track.model_validate(CONFIG)
     plain = v2x.replace(track_name="LUMPI", class_names=["Car"])
     for track, null_share in ((plain, 0), (v2x, 0.31)):
-        simulation = lumpi.for_track(Simulation(site="lumpi"), track)
-        first, again = (frame.points for frame in lumpi.frames_like_the_kit(simulation, track, [0, 0]))
+        simulation = entry.for_track(Simulation(site="lumpi"), track)
+        first, again = (frame.points for frame in entry.frames_like_the_kit(simulation, track, [0, 0]))
         assert np.array_equal(first, again)
-        assert np.array_equal(track.crop(first), first)
+        assert np.array_equal(crop(first, track.point_cloud_range), first)
         assert 30_000 < len(first) <= 50_000
         assert (~first.any(axis=1)).mean() == pytest.approx(null_share, abs=0.01)
+
+
+def test_a_tilted_sites_frames_are_submitted_in_its_own_axes(tmp_path):
+    twin = load_twin(FIXTURES / "twin_v1")
+    levelling = Levelling(make_pose(pitch=0.2))
+    save_twin(replace(twin, levelling=levelling), tmp_path)
+    track = demo.demo_track()
+    (frame,) = entry.frames_like_the_kit(Simulation(twin=tmp_path), track, [0])
+    assert find_levelling(frame.points, sensor_at_origin=False).up == pytest.approx(levelling.up, abs=0.03)

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from lidar_sim2real.challenges.urbantwin.declaration import PDF, TEXT, Declaration
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.archive import is_junk, list_files, open_zip, read_bytes, read_member, zip_bytes
 from lidar_sim2real.formats.clouds import cloud_bytes
@@ -16,47 +17,12 @@ from lidar_sim2real.formats.predictions import MAX_JSON_BYTES, parse_predictions
 from lidar_sim2real.formats.raw import contradicting_width
 from lidar_sim2real.geometry.boxes import Boxes
 
-FRAME_COUNT, MAX_FRAME_BYTES, MAX_UNPACKED_BYTES = 50, 1_500_000, 256 * 2**20
-_CHECKED_CLAUSE = "I confirm that I did not train on any frame listed in forbidden_frames.txt"  # the server's test
-STATEMENT = (
-    f"{_CHECKED_CLAUSE}, and that all submitted detections were produced by a model trained only on synthetic data "
-    "I generated."
-)
-PREDICTIONS, DECLARATIONS = "predictions.json", ("declaration.pdf", "declaration.txt")
+FRAME_COUNT = 50
+MAX_FRAME_BYTES = 1_500_000
+MAX_UNPACKED_BYTES = 256 * 2**20
+PREDICTIONS = "predictions.json"
+DECLARATIONS = (PDF, TEXT)
 _Files = dict[str, Callable[[int], bytes]]  # each reads its file, given a limit in bytes
-
-
-@dataclass(frozen=True)
-class Declaration:
-    name: str
-    content: bytes
-
-    @classmethod
-    def signed_by(cls, signer: str) -> "Declaration":
-        if not signer.strip():
-            raise InputError("signer is empty. Give the name of the person who makes the declaration.")
-        return cls("declaration.txt", f"{STATEMENT}\n\nSigned: {' '.join(signer.split())}\n".encode())
-
-    @classmethod
-    def read(cls, path: str | Path) -> "Declaration":
-        """The user's own signed file, unchanged."""
-        declaration = cls(f"declaration{Path(path).suffix.lower()}", read_bytes(path, MAX_JSON_BYTES))
-        if fault := declaration.fault():
-            raise InputError(f"{path} {fault}.")
-        return declaration
-
-    def fault(self) -> str | None:
-        if self.name == "declaration.pdf":
-            if len(self.content) <= 100:
-                return f"must be larger than 100 bytes, and is {len(self.content)}"
-            return None if self.content.startswith(b"%PDF") else "is not a PDF"
-        if self.name != "declaration.txt":
-            return "must be a .txt or .pdf file"
-        if _CHECKED_CLAUSE.encode() in self.content:
-            return None
-        if _CHECKED_CLAUSE.encode() in b" ".join(self.content.split()):
-            return "has a line break or extra spaces inside the required statement, which must stand on one line"
-        return f"must be UTF-8 text with this statement, word for word: {STATEMENT[:-1]}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,10 +62,11 @@ def read_submission(source: str | Path | bytes, track: Track) -> Submission:
 
 
 def server_points(content: bytes, name: str | Path, notes: list[str]) -> np.ndarray:
-    """A `.bin` as the server reads it: three columns if its length allows, or else four."""
+    """(N, 3) points of a `.bin` as the server reads it: three columns if its length allows, or else four."""
     if len(content) % 12 and len(content) % 16:
         raise InputError(f"{name} holds {len(content) / 4:g} floats, which divide into neither 3 nor 4 columns.")
-    values, width = np.frombuffer(content, "<f4"), 4 if len(content) % 12 else 3
+    values = np.frombuffer(content, "<f4")
+    width = 4 if len(content) % 12 else 3
     if other := contradicting_width(values, width):
         notes.append(f"{name} seems to have {other} columns, but the server misreads it as {width}. Write N×3.")
     points = values.reshape(-1, width)[:, :3]

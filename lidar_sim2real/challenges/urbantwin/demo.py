@@ -3,33 +3,40 @@
 from pathlib import Path
 
 from lidar_sim2real import progress, storage
-from lidar_sim2real.challenges.lumpi import frames_like_the_kit, in_track_classes
+from lidar_sim2real.challenges.urbantwin.entry import frames_like_the_kit, in_track_classes
 from lidar_sim2real.formats import kit
 from lidar_sim2real.formats.clouds import cloud_bytes
 from lidar_sim2real.formats.lumpi import CLASSES
 from lidar_sim2real.formats.predictions import predictions_bytes
-from lidar_sim2real.formats.submission import STATEMENT, Declaration
 from lidar_sim2real.formats.text import json_bytes
 from lidar_sim2real.simulation.config import Simulation
 
 FRAMES = 12
-UNSIGNED = Declaration("declaration.txt", f"{STATEMENT}\n\nNot signed: this is a demo on simulated data.\n".encode())
+NOTE = (
+    "This is a demo: its score is on simulated data, and says nothing about real frames. "
+    "For an entry, give kit= and signer=."
+)
 _FIRST_SCENE = 2**40  # far from the scenes of the submitted frames
 
 
-def write_demo_kit(folder: Path, simulation: Simulation) -> Path:
-    """Test frames and realism frames are different scenes, and neither was trained on."""
-    ids = [f"{900_000 + 100 * number}" for number in range(FRAMES)]
-    track = kit.Track(
+def demo_track() -> kit.Track:
+    return kit.Track(
         track_name="Simulated LUMPI",
         point_cloud_range=(-40, -40, -5, 40, 40, 5),
-        detection_test_frame_ids=ids,
+        detection_test_frame_ids=[f"{900_000 + 100 * number}" for number in range(FRAMES)],
         class_names=list(CLASSES),
         normalization=kit.ENDPOINTS,
     )
+
+
+def write_kit(folder: Path, simulation: Simulation) -> Path:
+    """Test frames and realism frames are different scenes, and neither was trained on."""
+    track = demo_track()
+    ids = track.detection_test_frame_ids
     made = frames_like_the_kit(simulation, track, range(_FIRST_SCENE, _FIRST_SCENE + 2 * FRAMES))
     frames = list(progress.track(made, "Simulating a kit", 2 * FRAMES))
-    tests, references = dict(zip(ids, frames[:FRAMES], strict=True)), frames[FRAMES:]
+    tests = dict(zip(ids, frames[:FRAMES], strict=True))
+    references = frames[FRAMES:]
     labels = {name: in_track_classes(frame.boxes, track) for name, frame in tests.items()}
     files = {
         kit.IDS_FILE: json_bytes(ids),

@@ -8,17 +8,19 @@ from statistics import fmean
 
 import numpy as np
 
+from lidar_sim2real.challenges.urbantwin.submission import Submission, server_points
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.archive import read_bytes
 from lidar_sim2real.formats.clouds import read_cloud
 from lidar_sim2real.formats.kit import Reference, Track
 from lidar_sim2real.formats.predictions import read_predictions
-from lidar_sim2real.formats.submission import Submission, server_points
 from lidar_sim2real.geometry.boxes import Boxes
+from lidar_sim2real.geometry.points import crop
 from lidar_sim2real.metrics.average_precision import RECALLS_11, RECALLS_40, Ranking, rank
 from lidar_sim2real.metrics.realism import DISTANCES, realism_distances
 
-DETECTION_WEIGHT, REALISM_WEIGHT = 0.6, 0.4
+DETECTION_WEIGHT = 0.6
+REALISM_WEIGHT = 0.4
 REJECTED = {"score_combined": 0.0, "score_detection": 0.0, "score_realism": 0.0, "valid_submission": 0}
 
 
@@ -35,7 +37,8 @@ class Result:
 
 
 def score_entry(submission: Submission, reference: Reference) -> Result:
-    track, notes = reference.track, list(submission.notes)
+    track = reference.track
+    notes = list(submission.notes)
     labels = read_predictions(reference.labels, scored=False) if reference.labels else {}
     pairs = _pairs_by_class(submission.predictions, labels, track.class_names)
     if not pairs and not reference.frames:
@@ -72,6 +75,11 @@ def score_entry(submission: Submission, reference: Reference) -> Result:
     return Result({key: _rounded(key, value) for key, value in scores.items()}, rankings, labels, notes)
 
 
+def unscored(submission: Submission, reason: str) -> Result:
+    """Of a valid entry that is not compared with its reference."""
+    return Result({"valid_submission": 1}, {}, {}, [*submission.notes, reason])
+
+
 def realism_terms(distances: Mapping[str, float | None], track: Track) -> dict[str, float]:
     """Each distance on the scale from 0, bad or not finite, to 1."""
     values = {name: distances.get(name) for name in DISTANCES}
@@ -88,7 +96,8 @@ def _pairs_by_class(
     pairs: dict[str, list[tuple[Boxes, Boxes]]] = {name: [] for name in classes}
     for frame, truth in labels.items():
         found = predictions.get(frame) or Boxes.of()
-        found_names, true_names = np.strings.lower(found.names), np.strings.lower(truth.names)
+        found_names = np.strings.lower(found.names)
+        true_names = np.strings.lower(truth.names)
         for name, frames in pairs.items():
             frames.append((found[found_names == name.lower()], truth[true_names == name.lower()]))
     return {name: frames for name, frames in pairs.items() if any(len(truth) for _, truth in frames)}
@@ -98,8 +107,9 @@ def _distances(frames: list[np.ndarray], reference: Reference, notes: list[str])
     if not reference.frames:
         notes.append("The reference has no frames, so this is detection only: no realism or combined score.")
         return {}
-    synthetic = np.concatenate([reference.track.crop(points) for points in frames])
-    real = np.concatenate([reference.track.crop(reference_points(path, notes)) for path in reference.frames])
+    range_m = reference.track.point_cloud_range
+    synthetic = np.concatenate([crop(points, range_m) for points in frames])
+    real = np.concatenate([crop(reference_points(path, notes), range_m) for path in reference.frames])
     for side, points in (("submitted", synthetic), ("reference", real)):
         if not len(points):
             notes.append(f"The {side} frames have no points in range: realism is 0, and its distances are infinite.")

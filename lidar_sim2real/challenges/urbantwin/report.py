@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from lidar_sim2real.challenges.lumpi_score import (
+from lidar_sim2real.challenges.urbantwin.score import (
     DETECTION_WEIGHT,
     REALISM_WEIGHT,
     Result,
     realism_terms,
     reference_points,
 )
+from lidar_sim2real.challenges.urbantwin.submission import Submission
 from lidar_sim2real.formats.clouds import read_cloud
 from lidar_sim2real.formats.kit import Reference, Track
-from lidar_sim2real.formats.submission import Submission
 from lidar_sim2real.geometry.boxes import Boxes
 from lidar_sim2real.report.page import Curve, Report, Table
 from lidar_sim2real.report.pictures import Picture, birds_eye
@@ -39,7 +39,8 @@ PUBLISHED = {
     },
     "Third, 2026": {"score_combined": 0.5377, "score_realism": 0.9402},
 }
-PICTURED_FRAMES, PICTURED_SCORE = 4, 0.3
+PICTURED_FRAMES = 4
+PICTURED_SCORE = 0.3
 
 
 def describe(
@@ -67,10 +68,10 @@ def describe(
 def lost_points(result: Result, track: Track) -> dict[str, float]:
     """How the gap to a combined score of 1 divides among the distances and the classes."""
     lost: dict[str, float] = {}
-    if result.scores["score_realism"] is not None:
+    if result.scores.get("score_realism") is not None:
         terms = realism_terms(result.scores, track)
         lost |= {f"Realism: {name}": REALISM_WEIGHT * (1 - term) / len(terms) for name, term in terms.items()}
-    if (detection := result.scores["score_detection"]) is not None:
+    if (detection := result.scores.get("score_detection")) is not None:
         full_marks = track.normalization["AP"][1]
         gaps = {name: max(full_marks - ranking.average_precision(), 0) for name, ranking in result.rankings.items()}
         share = DETECTION_WEIGHT * (1 - detection) / (sum(gaps.values()) or 1)
@@ -79,10 +80,11 @@ def lost_points(result: Result, track: Track) -> dict[str, float]:
 
 
 def _class_table(submission: Submission, result: Result, track: Track) -> Table:
-    found, labels = Boxes.join(list(submission.predictions.values())), Boxes.join(list(result.labels.values()))
+    found = Boxes.join(list(submission.predictions.values()))
+    labels = Boxes.join(list(result.labels.values()))
     groups = (np.strings.lower(boxes.names) for boxes in (found, found[found.scores >= PICTURED_SCORE], labels))
     counts = [[int((names == name.lower()).sum()) for name in track.class_names] for names in groups]
-    precisions = [result.scores[f"AP_3d_0.5_R40_{name}"] for name in track.class_names]
+    precisions = [result.scores.get(f"AP_3d_0.5_R40_{name}") for name in track.class_names]
     columns = ["Class", "Detections", f"With a score of {PICTURED_SCORE} or more", "Labels", "AP"]
     return Table("Classes", columns, list(zip(track.class_names, *counts, precisions, strict=True)))
 
@@ -95,7 +97,8 @@ def _pictures(
     pictures = []
     ids = reference.track.detection_test_frame_ids
     for frame in ids[:: max(len(ids) // PICTURED_FRAMES, 1)][:PICTURED_FRAMES]:
-        boxes, labels = submission.predictions[frame], result.labels.get(frame) or None
+        boxes = submission.predictions[frame]
+        labels = result.labels.get(frame) or None
         caption = f"Detections with a score of {PICTURED_SCORE} or more." + (" Labels are white." if labels else "")
         shown = boxes[(boxes.scores >= PICTURED_SCORE) & np.isfinite(boxes.values).all(axis=1)]
         points = read_cloud(test_frames[frame]) if frame in test_frames else np.empty((0, 3), np.float32)

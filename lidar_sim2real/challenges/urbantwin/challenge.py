@@ -1,0 +1,180 @@
+"""From a starting kit to a checked and scored zip: twin, train, detect, pack."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from pydantic import NonNegativeInt
+
+from lidar_sim2real import storage
+from lidar_sim2real.challenges.base import Challenge
+from lidar_sim2real.challenges.urbantwin import demo, entry, rules
+from lidar_sim2real.challenges.urbantwin.declaration import Signature, declare, read_signature
+from lidar_sim2real.challenges.urbantwin.report import describe
+from lidar_sim2real.challenges.urbantwin.score import REJECTED, score_entry, unscored
+from lidar_sim2real.challenges.urbantwin.submission import pack, read_submission
+from lidar_sim2real.detection.experiment import DetectionExperiment
+from lidar_sim2real.errors import InputError
+from lidar_sim2real.formats.archive import read_bytes
+from lidar_sim2real.formats.clouds import find_frames
+from lidar_sim2real.formats.kit import Kit, Reference
+from lidar_sim2real.formats.text import json_bytes, read_json
+from lidar_sim2real.guard.guard import Guard
+from lidar_sim2real.guard.provenance import Provenance
+from lidar_sim2real.outcome import Outcome
+from lidar_sim2real.processes import is_main_process, is_sweep_run
+from lidar_sim2real.report.notes import found_note
+from lidar_sim2real.report.page import write_report
+
+_SCORE_RESULTS = ("scores.json", "report.html")
+_ENTRY_RESULTS = ("submission.zip", "scores.json", "provenance.json", "report.html")
+_SWEEP_ADVICE = "Give a reference= of permitted frames."
+
+
+class UrbanTwin(Challenge):
+    def submit(
+        self,
+        *,
+        kit: str | Path | None = None,
+        signer: str | None = None,
+        declaration: str | Path | None = None,
+        real: str | Path | None = None,
+        experiment: DetectionExperiment | str | Path | None = None,
+        checkpoint: str | Path | Sequence[str | Path] | None = None,
+        reference: str | Path | None = None,
+        thorough: bool = False,
+        columns: int | None = None,
+        seed: NonNegativeInt = 0,
+        out: Path,
+    ) -> Outcome:
+        """Build an entry. Without a kit, a demo on simulated data.
+
+        Args:
+            kit: the organisers' starting kit, a folder or zip.
+            signer: your name, to sign the declaration with.
+            declaration: your own signed .txt or .pdf, in place of signer.
+            real: unlabelled real frames. A twin is fitted to them, for training and the submitted frames alike.
+            experiment: how to train, by default the lumpi preset. Its settings, such as steps, are options too.
+            checkpoint: a shipped name or a path, to skip training. Several detectors in a list are fused.
+            reference: what to score against, by default the kit's own reference.
+            thorough: fuse flipped and turned views of each frame, for slower and better detection.
+            columns: the number of values for each point in the .bin files of real, where that is ambiguous.
+            seed: fixes the twin, the training and the submitted frames.
+            out: the folder to write to.
+        """
+        if checkpoint and (real or experiment):
+            other = "real=" if real else "experiment= or its settings"
+            raise InputError(
+                f"checkpoint= skips training, so it can't go with {other}: the submitted frames must come from the "
+                "generator that made the training data. Leave out one of the two."
+            )
+        if kit is None and (real or reference):
+            raise InputError("real= and reference= need kit=, the organisers' starting kit.")
+        storage.check_replaceable(*(out / name for name in _ENTRY_RESULTS))
+        signature = read_signature(signer, declaration) if kit is not None or signer or declaration else None
+        guard = Guard(kit)
+        truth = Reference.open(reference or guard.kit.source) if guard.kit else None
+        if guard.kit and truth:
+            entry.check_test_frames(guard.kit, truth.track)
+
+        notes: list[str] = []
+        packages: Sequence[str] = ()
+        if not checkpoint and (guard.kit or experiment):
+            from lidar_sim2real.challenges.urbantwin.training import train_for_track
+
+            settings = DetectionExperiment.load(experiment or "lumpi")
+            real_frames = find_frames(real, columns) if real else []
+            track = truth.track if truth else demo.demo_track()
+            checkpoint, notes = train_for_track(settings, track, guard, real_frames, seed, out)
+            packages = settings.model.packages()
+            if not is_main_process():
+                return Outcome()
+        checkpoint = checkpoint or "lumpi"
+        checkpoints = [checkpoint] if isinstance(checkpoint, str | Path) else list(checkpoint)
+        return _build_entry(checkpoints, packages, thorough, guard, truth, signature, seed, notes, out)
+
+    def score(self, *, submission: Path, reference: Path, out: Path) -> Outcome:
+        storage.check_replaceable(*(out / name for name in _SCORE_RESULTS))
+        truth = Reference.open(reference)
+        if is_sweep_run() and (objection := rules.tuning_objection(truth)):
+            raise InputError(f"A sweep may not be scored here: {objection}. {_SWEEP_ADVICE}")
+        if not submission.exists():
+            raise InputError(f"{submission} does not exist.")
+        try:
+            submitted = read_submission(submission, truth.track)
+        except InputError as error:
+            with storage.results(out, _SCORE_RESULTS) as staged:  # so that no older score stands for this entry
+                (staged / "scores.json").write_bytes(json_bytes(REJECTED))
+            raise InputError(f"{submission} is rejected. {error}") from error
+        result = score_entry(submitted, truth)
+        report = describe(submitted, truth, result, truth.test_frames, result.notes, _provenance_beside(submission))
+        with storage.results(out, _SCORE_RESULTS) as staged:
+            (staged / "scores.json").write_bytes(json_bytes(result.scores))
+            write_report(staged, report)
+        return Outcome([out / name for name in _SCORE_RESULTS], result.summary(), result.notes)
+
+
+def _build_entry(
+    checkpoints: list[str | Path],
+    packages: Sequence[str],
+    thorough: bool,
+    guard: Guard,
+    truth: Reference | None,
+    signature: Signature | None,
+    seed: int,
+    stage_notes: list[str],
+    out: Path,
+) -> Outcome:
+    """Without a kit in the guard and a reference, on a simulated kit."""
+    from lidar_sim2real.detection.detector import Detector
+    from lidar_sim2real.training.checkpoint import find_checkpoint
+
+    detector = Detector.load(checkpoints, thorough, packages=packages)
+    shipped = [name for checkpoint in checkpoints for name in rules.shipped_ancestors(checkpoint)]
+    provenance = detector.provenance.including(Provenance(shipped_checkpoints=shipped))
+    guard.check_entry(provenance, "The checkpoint")
+    simulation = rules.training_simulation(provenance, find_checkpoint(checkpoints[0]), guard)
+    declaration, notes = declare(provenance, signature)
+    kit = guard.kit
+    if kit is None or truth is None:
+        kit = Kit.open(demo.write_kit(out / "demo_kit", simulation))
+        truth = Reference.open(kit.source)
+        notes.insert(0, demo.NOTE)
+    track = truth.track
+    notes += [*stage_notes, *entry.class_notes(dict(zip(detector.classes, detector.kinds, strict=True)), track)]
+
+    predictions = entry.detect_test_frames(detector, kit, track)
+    content = pack(entry.submitted_frames(simulation, track, seed), predictions, declaration)
+    submitted = read_submission(content, track)  # checked and scored as the server would read it
+    if is_sweep_run() and (objection := rules.tuning_objection(truth, kit)):
+        result = unscored(submitted, f"This run of a sweep is not scored: {objection}. {_SWEEP_ADVICE}")
+    else:
+        result = score_entry(submitted, truth)
+    notes += [found_note(predictions.values()), *result.notes]
+
+    record = {
+        "submission_sha256": hashlib.sha256(content).hexdigest(),
+        "version": version("lidar-sim2real"),
+        "submitted_frames_seed": seed,
+        "left_out": {path.name: reason for path, reason in guard.left_out.items()},
+        **provenance.model_dump(mode="json", exclude={"real_frames": {"__all__": {"sketch"}}}),
+    }
+    with storage.results(out, reversed(_ENTRY_RESULTS)) as staged:  # the zip is replaced last
+        (staged / "submission.zip").write_bytes(content)
+        (staged / "scores.json").write_bytes(json_bytes(result.scores))
+        (staged / "provenance.json").write_bytes(json_bytes(record))
+        write_report(staged, describe(submitted, truth, result, kit.test_frames, notes, record))
+    return Outcome([out / name for name in _ENTRY_RESULTS], result.summary(), notes)
+
+
+def _provenance_beside(submission: Path) -> dict[str, Any]:
+    """What `submit` left beside this very zip."""
+    with suppress(InputError):
+        record = read_json(submission.parent / "provenance.json")
+        digest = hashlib.sha256(read_bytes(submission)).hexdigest()
+        if isinstance(record, dict) and record.get("submission_sha256") == digest:
+            return record
+    return {}

@@ -1,0 +1,105 @@
+"""What an UrbanTwin entry is made of: each track's simulation, the submitted frames and the detections."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lidar_sim2real import progress
+from lidar_sim2real.challenges.urbantwin.submission import FRAME_COUNT
+from lidar_sim2real.errors import InputError
+from lidar_sim2real.formats.clouds import read_cloud
+from lidar_sim2real.formats.kit import TEST_FOLDER, Kit, Track
+from lidar_sim2real.geometry.boxes import Boxes, LabelledFrame
+from lidar_sim2real.geometry.levelling import Levelling
+from lidar_sim2real.geometry.points import crop, without_null_returns
+from lidar_sim2real.geometry.poses import transform_points
+from lidar_sim2real.kinds import STAND_INS, Kind, class_for, kind_of
+from lidar_sim2real.metrics.labelled import predictions_in
+from lidar_sim2real.simulation.config import LabelConvention, Rig, Simulation
+from lidar_sim2real.simulation.generator import Generator
+from lidar_sim2real.simulation.twin.store import load_twin
+
+if TYPE_CHECKING:
+    from lidar_sim2real.detection.detector import Detector
+
+POINTS_PER_FRAME = 50_000  # what the organisers thin their frames to
+V2X_NULL_SHARE = 0.31
+# V2X-Real has no class for riders, and counts them as pedestrians.
+_STAND_INS: Mapping[str, tuple[Kind, ...]] = {
+    **STAND_INS,
+    "bicycle": ("motorcycle", "person"),
+    "motorcycle": ("bicycle", "person"),
+}
+
+
+def for_track(simulation: Simulation, track: Track) -> Simulation:
+    """With the track's range and, for V2X-Real, its sensor and labels in place of LUMPI's."""
+    simulation = simulation.replace(site=simulation.site.replace(bounds_m=track.point_cloud_range))
+    if track.is_v2x_real and simulation.sensor == Rig.load("lumpi"):
+        simulation = simulation.replace(sensor=Rig.load("ouster").replace(mount="fixed"))
+    if track.is_v2x_real and simulation.labels == LabelConvention.load("lumpi"):
+        simulation = simulation.replace(labels="v2x_real")
+    return simulation
+
+
+def frames_like_the_kit(simulation: Simulation, track: Track, scenes: Sequence[int]) -> Iterator[LabelledFrame]:
+    """A frame from each scene, stored as the organisers store theirs: in their axes, cropped and thinned at random."""
+    generator = Generator(simulation)
+    levelling = load_twin(simulation.twin).levelling if simulation.twin else Levelling()
+    for index in scenes:
+        scene = generator.scene(index)
+        frame = scene.scan(scene.snapshot())
+        points = frame.points[:, :3]
+        if not levelling.is_identity:
+            points = transform_points(points, np.linalg.inv(levelling.pose))
+        points = crop(points, track.point_cloud_range)
+        if track.is_v2x_real:
+            # It stores (0, 0, 0) for a ray that found nothing. A scene can't tell those from hits beyond its range.
+            missed = sum(len(scanner.rings) for scanner in scene.scanners) - len(points)
+            nulls = min(missed, round(len(points) * V2X_NULL_SHARE / (1 - V2X_NULL_SHARE)))
+            points = np.pad(points, ((0, nulls), (0, 0)))
+        kept = scene.rng.choice(len(points), min(len(points), POINTS_PER_FRAME), replace=False)
+        yield LabelledFrame(points[kept], levelling.to_frame(frame.boxes))
+
+
+def submitted_frames(simulation: Simulation, track: Track, seed: int) -> list[np.ndarray]:
+    """(N, 3) points from a scene each, as the score pools the frames and so rewards the generator's whole variety."""
+    frames = frames_like_the_kit(simulation, track, range(seed * FRAME_COUNT, (seed + 1) * FRAME_COUNT))
+    return [frame.points for frame in progress.track(frames, "Simulating the submitted frames", FRAME_COUNT)]
+
+
+def check_test_frames(kit: Kit, track: Track) -> None:
+    """That every test frame is there and can be read, before any long work."""
+    ids = track.detection_test_frame_ids
+    if set(ids) != set(kit.test_ids):
+        raise InputError(f"The kit {kit.source} and the reference's config.json list different test frames.")
+    if missing := [frame for frame in ids if frame not in kit.test_frames]:
+        raise InputError(
+            f"{kit.source} lacks {len(missing)} of its test frames, such as {TEST_FOLDER}/{missing[0]}.bin."
+        )
+    for frame in ids:
+        read_cloud(kit.test_frames[frame])
+
+
+def detect_test_frames(detector: "Detector", kit: Kit, track: Track) -> dict[str, Boxes]:
+    """Inference, the one use of test frames. Each is seen alone, and only its boxes are kept, in its own axes."""
+    ids = track.detection_test_frame_ids
+    paths = [kit.test_frames[frame] for frame in ids]
+    found = detector.detect_each(paths, lambda path: without_null_returns(read_cloud(path)))
+    boxes = [in_track_classes(each.boxes, track) for each in progress.track(found, "Detecting", len(ids))]
+    return dict(zip(ids, boxes, strict=True))
+
+
+def in_track_classes(boxes: Boxes, track: Track) -> Boxes:
+    return predictions_in(boxes, track.class_names, _STAND_INS)
+
+
+def class_notes(class_kinds: Mapping[str, str], track: Track) -> list[str]:
+    """How a detector's classes are renamed for this track. A detector that has none of them is refused."""
+    track_kinds = {name: kind_of(name) for name in track.class_names}
+    names = {name: class_for(name, kind, track_kinds, _STAND_INS) for name, kind in class_kinds.items()}
+    if not any(names.values()):
+        raise InputError(f"The detector's classes, {list(names)}, have no match in the kit's, {track.class_names}.")
+    changed = [f"{old} as {new or 'nothing'}" for old, new in names.items() if old.lower() != (new or "").lower()]
+    return [f"The detector has other classes than this track. It submits {', '.join(changed)}."] if changed else []
