@@ -1,6 +1,16 @@
 # PointPillars with a centre head. 0.2 m pillars out to 51.2 m are the usual 512 × 512.
-backbone: pointpillars
+defaults:
+  - encoder: pillar_net
+  - backbone: pointpillars
+  - coder: residual
+  - head: centre
+  - assigner: centre
+  - loss: focal
+  - second_stage: null
+  - post_processing: box_voting
+  - _self_
+
 widths: [64, 128, 256]
-refiner_widths: null
 reach_m: 51.2
-kin: [[Car, Truck]]
+post_processing:
+  confusable_classes: [[Car, Truck]]

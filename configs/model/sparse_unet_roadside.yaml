@@ -1,6 +1,8 @@
 # The same network for frames merged from several sensors, with a second class where labellers hesitate.
-backbone: sparse_unet
+defaults: [sparse_unet, _self_]
+
 sensor_at_origin: false
 reach_m: 100
-kin: [[Car, Van, Truck, Bus], [Bicycle, Motorcycle, Person]]
-second_class: true
+post_processing:
+  confusable_classes: [[Car, Van, Truck, Bus], [Bicycle, Motorcycle, Person]]
+  multi_label: true

@@ -1,64 +1,87 @@
-"""A detector's architecture, and how one is trained."""
+"""A detector's architecture: its parts, and the settings that they share."""
 
-from pathlib import Path
-from typing import Annotated, ClassVar, Literal
+from collections.abc import Iterable
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, model_validator
 
+from lidar_sim2real.detection.migration import upgraded_model
+from lidar_sim2real.parts import Part
 from lidar_sim2real.settings import Preset, Settings
-from lidar_sim2real.simulation.config import Rig, Share, Simulation, Span
-from lidar_sim2real.training.experiment import Experiment
+from lidar_sim2real.simulation.config import Rig, Simulation
 
 Width = Annotated[int, Field(gt=0, le=1024)]
+Widths = Annotated[tuple[Width, ...], Field(min_length=3, max_length=6)]
+Depth = Annotated[int, Field(ge=1, le=8)]
+CellSize = Annotated[float, Field(ge=0.05, le=1)]
+Reach = Annotated[float, Field(gt=0, le=200)]
 
 
 class Model(Preset):
+    """Each part is given those of the shared settings that its constructor names."""
+
     group: ClassVar[str] = "model"
 
-    backbone: Literal["sparse_unet", "pointpillars", "second"]
-    cell_m: Annotated[float, Field(ge=0.05, le=1)] = 0.2
-    widths: Annotated[tuple[Width, ...], Field(min_length=3, max_length=6)] = (32, 64, 96, 128, 128)
-    depth: Annotated[int, Field(ge=1, le=8)] = 1  # residual blocks at each level
-    refiner_widths: tuple[Width, Width, Width, Width] | None = (32, 64, 96, 128)  # none: one stage only
-    reach_m: Annotated[float, Field(gt=0, le=200)] = 80  # points further out in x or y are ignored
+    cell_m: CellSize = 0.2
+    reach_m: Reach = 80  # points further out along any axis are ignored
+    widths: Widths = (32, 64, 96, 128, 128)  # of the backbone's levels
+    depth: Depth = 1  # residual blocks at each level
+    extra_channels: Annotated[int, Field(ge=0, le=16)] = 0  # columns after x, y and z: 1 for intensity
     # Whether frames are in a single sensor's own axes, so that range and bearing mean something.
-    sensor_at_origin: bool = True
-    # Classes that labellers or the network confuse. A box is given under each that is plausible, or if
-    # `second_class` is off, once with their joint score.
-    kin: tuple[tuple[str, ...], ...] = ()
-    second_class: bool = False
+    sensor_at_origin: bool | None = None  # none: as the training rig has it
+
+    encoder: Part
+    backbone: Part
+    coder: Part
+    head: Part
+    assigner: Part
+    loss: Part
+    second_stage: Part | None = None
+    post_processing: Part
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgrade(cls, source: Any) -> Any:
+        values = cls.values_of(source)
+        return upgraded_model(values) if isinstance(values, dict) else values
+
+    def parts(self) -> dict[str, Part]:
+        return {role: value for role, value in self if isinstance(value, Part)}
+
+    def shared_settings(self) -> dict[str, Any]:
+        return {name: value for name, value in self if not isinstance(value, Part | None)}
+
+    def packages(self) -> set[str]:
+        """The top-level packages that the parts come from."""
+        return {nested.target.partition(".")[0] for part in self.parts().values() for nested in part.walk()}
+
+    def code(self) -> list[Any]:
+        """The classes of all the parts, for a reuse key."""
+        return [each for part in self.parts().values() for each in part.code()]
 
 
-class Trained(Settings):
-    """What a checkpoint needs to rebuild its network."""
+class NetworkSpec(Settings):
+    """All that is needed to build a network. A checkpoint stores it."""
 
     model: Model
     classes: Annotated[tuple[str, ...], Field(min_length=1, max_length=256)]
+    kinds: tuple[str, ...]  # of each class
 
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if len(self.kinds) != len(self.classes) or self.model.sensor_at_origin is None:
+            raise ValueError("a network needs a kind for each class, and model.sensor_at_origin")
+        return self
 
-class Variant(Settings):
-    """A share of the training scenes that is procedural, even with a twin, and may have another sensor."""
+    @classmethod
+    def of(cls, model: Model, simulation: Simulation, other_rigs: Iterable[Rig | None] = ()) -> Self:
+        """For training `model` on `simulation`, some of whose scenes may have `other_rigs`."""
+        if model.sensor_at_origin is None:
+            on_vehicles = all(rig.mount == "vehicle" for rig in (simulation.sensor, *other_rigs) if rig)
+            model = model.replace(sensor_at_origin=on_vehicles and simulation.twin is None)
+        class_kinds = simulation.labels.class_kinds()
+        return cls(model=model, classes=tuple(class_kinds), kinds=tuple(class_kinds.values()))
 
-    share: Share
-    sensor: Rig | None = None
-
-
-class DetectionExperiment(Experiment):
-    task: Literal["detection"]
-    model: Model
-    simulation: Simulation
-    variants: tuple[Variant, ...] = ()
-    twin_share: Share = 0.6  # with a twin: the share of the other scenes that use it
-    frames_per_scene: PositiveInt = 16
-    repeats: PositiveInt = 3  # how often each frame is used, differently augmented
-    sector_deg: Annotated[float, Field(gt=0, le=360)] = (
-        360  # of a vehicle's sweep; narrow ones make batches more varied
-    )
-    densities: Annotated[tuple[Share, ...], Field(min_length=1)] = (1,)  # a scene keeps one of these shares of its rays
-    thinning: Span = (1, 1)  # each use keeps a share of the points in this span; from 1 up, all
-    proposals: PositiveInt = 28  # boxes a frame that the second stage learns from
-    cached_scenes: NonNegativeInt = 200  # the first scenes are kept on disk for runs with the same simulation
-    start_from: str | None = None  # a checkpoint to fine-tune
-    labelled: Path | None = None  # real labels, or UT-LUMPI, to train on as well
-    labelled_share: Share = 0.5
-    kit: Path | None = None  # whose forbidden frames the guard keeps out of `labelled`
+    @property
+    def class_kinds(self) -> dict[str, str]:
+        return dict(zip(self.classes, self.kinds, strict=True))

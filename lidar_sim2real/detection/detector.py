@@ -1,55 +1,71 @@
 """Points in, boxes out."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from lidar_sim2real.detection.coding import Guesses
-from lidar_sim2real.detection.config import Trained
-from lidar_sim2real.detection.fusion import fuse_views
-from lidar_sim2real.detection.network import FINAL_OVERLAP, Network, prepare
+from lidar_sim2real.detection.batch import Batch
+from lidar_sim2real.detection.loading import load_network
+from lidar_sim2real.detection.network import Network
 from lidar_sim2real.detection.views import View
 from lidar_sim2real.errors import InputError
-from lidar_sim2real.geometry.boxes import Boxes, wrap_angle
+from lidar_sim2real.geometry.boxes import Boxes
+from lidar_sim2real.geometry.levelling import Levelling, find_levelling
+from lidar_sim2real.geometry.plausibility import ImplausiblePoints, tolerate_odd_frames
 from lidar_sim2real.guard.provenance import Provenance
+from lidar_sim2real.reuse import reuse_key
 from lidar_sim2real.simulation.config import Simulation
+from lidar_sim2real.sparse.precision import best_precision
 from lidar_sim2real.training.checkpoint import Checkpoint
 
-LOWEST_SCORE = 0.005
 Frame = TypeVar("Frame")
-_MOST_PROPOSALS, _MOST_THREADS = 400, 4
+_MAX_THREADS = 4
 _THOROUGH_VIEWS = [View(mirror, turn) for turn in (0, 0.12, np.pi, np.pi - 0.12) for mirror in (False, True)]
 
 
-def load_network(checkpoint: Checkpoint, source: str | Path) -> Network:
-    return checkpoint.network(lambda model: Network(Trained.model_validate(model)), source)
+class Detections(NamedTuple):
+    boxes: Boxes  # in the frame's own axes
+    levelling: Levelling  # from those axes to the level ones that the network saw
+    refusal: str = ""  # why a frame among many was passed over, and has no boxes
 
 
 class Detector:
     """`Detector.load("street")(points)` gives the `Boxes` in an (N, 3 or more) array of x, y, z in metres, z up."""
 
     def __init__(self, networks: Sequence[Network], provenance: Provenance, thorough: bool = False) -> None:
-        self.networks, self.provenance = [network.eval() for network in networks], provenance
-        self.model, self.classes = networks[0].spec.model, list(networks[0].spec.classes)
+        self.networks = [network.eval() for network in networks]
+        self.provenance = provenance
+        spec = networks[0].spec
+        self.classes = list(spec.classes)
+        self.class_kinds = spec.class_kinds
+        self.sensor_at_origin = any(network.spec.model.sensor_at_origin for network in networks)
+        self._preprocessors = [network.preprocessor() for network in networks]
         self._views = _THOROUGH_VIEWS if thorough else [View()]
-        family = {name: group for group in self.model.kin for name in group}
-        self._kin = np.array([[a == b or b in family.get(a, ()) for b in self.classes] for a in self.classes])
 
     @classmethod
     def load(
-        cls, checkpoint: str | Path | Sequence[str | Path], thorough: bool = False, device: str | None = None
+        cls,
+        checkpoint: str | Path | Sequence[str | Path],
+        thorough: bool = False,
+        device: str | None = None,
+        packages: Iterable[str] = (),
     ) -> "Detector":
-        """Several checkpoints are fused. So, with `thorough`, are eight flipped and turned views of each frame."""
+        """Several checkpoints are fused. So, with `thorough`, are eight mirrored and turned views of each frame.
+
+        `packages` names the packages, besides ours and the plug-ins, whose parts a checkpoint may use.
+        """
         sources = [checkpoint] if isinstance(checkpoint, str | Path) else list(checkpoint)
+        packages = [packages] if isinstance(packages, str) else list(packages)
         stored = [Checkpoint.load(source, "detection") for source in sources]
         device = device or ("cuda" if torch.cuda.is_available() else "cpu")
-        networks = [load_network(*pair).to(device) for pair in zip(stored, sources, strict=True)]
+        networks = [load_network(*pair, packages).to(device) for pair in zip(stored, sources, strict=True)]
         if len({network.spec.classes for network in networks}) != 1:
             raise InputError(f"Give one checkpoint, or several with the same classes, not {list(map(str, sources))}.")
         return cls(networks, stored[0].provenance.including(*(other.provenance for other in stored[1:])), thorough)
@@ -59,60 +75,65 @@ class Detector:
         """What made the (first) checkpoint's training data."""
         return Simulation.model_validate(self.provenance.generator)
 
-    def digest(self) -> str:
-        """Changes with the weights and the mode."""
-        content = hashlib.sha256(repr(self._views).encode())
-        for network in self.networks:
-            content.update(network.spec.digest().encode())
-            for weight in network.state_dict().values():
-                content.update(weight.cpu().numpy().tobytes())
-        return content.hexdigest()[:16]
+    def reuse_key(self) -> str:
+        """Changes with the weights, the parts, their code and the views."""
+        networks = [
+            (network.spec, network.spec.model.code(), [each.cpu().numpy() for each in network.state_dict().values()])
+            for network in self.networks
+        ]
+        return reuse_key(Detector.detect, Network, self._views, networks)
+
+    def __call__(self, points: ArrayLike) -> Boxes:
+        return self.detect(points).boxes
+
+    def detect(self, points: ArrayLike) -> Detections:
+        """Level the frame by its ground, find its objects, and give them back in the frame's own axes."""
+        cloud = np.asanyarray(points)
+        if cloud.ndim != 2 or cloud.shape[1] < 3:
+            raise InputError(f"Points must be an (N, 3) or (N, 4) array, not one of shape {cloud.shape}.")
+        levelling = find_levelling(cloud, self.sensor_at_origin)
+        level_points = levelling.points(cloud)
+        views = []
+        for network, prepare in zip(self.networks, self._preprocessors, strict=True):
+            device = next(network.parameters()).device
+            for view in self._views:
+                with best_precision(device):
+                    (found,) = network.candidates(Batch([prepare(view.points(level_points))]).to(device))
+                views.append(replace(found, boxes=view.inverse().boxes(found.boxes)))
+        boxes = self.networks[0].post_processing.finish(views)
+        return Detections(levelling.to_frame(boxes), levelling)
 
     def each(self, frames: Iterable[Frame], read: Callable[[Frame], ArrayLike]) -> Iterator[Boxes]:
-        """The boxes of many frames, in order. Each core reads and detects a frame of its own."""
+        """The boxes of `detect_each`."""
+        for detections in self.detect_each(frames, read):
+            yield detections.boxes
+
+    def detect_each(self, frames: Iterable[Frame], read: Callable[[Frame], ArrayLike]) -> Iterator[Detections]:
+        """The detections of many frames, in order. Each core reads and detects a frame of its own.
+
+        A few implausible frames get no boxes and a `refusal`. If half of the frames are implausible, that is an error.
+        """
+
+        def detect(number: int, frame: Frame) -> Detections | ImplausiblePoints:
+            points = read(frame)
+            try:
+                return self.detect(points)
+            except ImplausiblePoints as error:
+                return ImplausiblePoints(f"{_name(frame, number)}: {error}")
+            except InputError as error:
+                raise InputError(f"{_name(frame, number)}: {error}") from error
+
         threads = torch.get_num_threads()
-        pool = ThreadPoolExecutor(min(threads, _MOST_THREADS), initializer=torch.set_num_threads, initargs=(1,))
+        pool = ThreadPoolExecutor(min(threads, _MAX_THREADS), initializer=torch.set_num_threads, initargs=(1,))
         try:
-            yield from pool.map(lambda frame: self(read(frame)), frames)
+            for result in tolerate_odd_frames(pool.map(detect, count(), frames)):
+                yield result if isinstance(result, Detections) else Detections(Boxes.of(), Levelling(), str(result))
         finally:
             pool.shutdown(cancel_futures=True)
             torch.set_num_threads(threads)
 
-    def __call__(self, points: ArrayLike) -> Boxes:
-        cloud = np.asarray(points)
-        if cloud.ndim != 2 or cloud.shape[1] < 3:
-            raise InputError(f"Points must be an (N, 3) or (N, 4) array, not one of shape {cloud.shape}.")
-        centre = self._centre(cloud)
-        cloud = cloud[:, :3] - centre if centre.any() else cloud
-        views = []
-        for network in self.networks:
-            for view in self._views:
-                found = network.guess(prepare(network.spec.model, view.points(cloud)), _MOST_PROPOSALS)
-                views.append(Guesses(view.inverse().boxes(found.boxes), found.qualities, found.classes))
-        boxes = self._named(views[0] if len(views) == 1 else fuse_views(views, FINAL_OVERLAP))
-        boxes.values[:, :3] += centre
-        boxes.values[:, 6] = wrap_angle(boxes.values[:, 6])
-        return boxes
 
-    def _centre(self, cloud: np.ndarray) -> np.ndarray:
-        """A roadside frame may be in map coordinates, far from their origin."""
-        if self.model.sensor_at_origin:
-            return np.zeros(3)
-        sample = cloud[:: len(cloud) // 2000 + 1, :3]
-        sample = sample[np.isfinite(sample).all(axis=1) & sample.any(axis=1)]
-        if not len(sample):
-            return np.zeros(3)
-        middle = np.round(np.median(sample.astype(np.float64), axis=0))
-        return middle * (np.abs(middle).max() > self.model.reach_m / 3)
-
-    def _named(self, guesses: Guesses) -> Boxes:
-        if self.model.sensor_at_origin:  # whatever covers the sensor is the vehicle that carries it
-            guesses = guesses[np.hypot(*guesses.boxes.T[:2]) > np.minimum(guesses.boxes[:, 3] / 2, 1.5)]
-        likeliest = guesses.classes.argmax(axis=1)
-        chances = guesses.classes * self._kin[likeliest]
-        if not self.model.second_class:
-            chances = np.eye(len(self.classes))[likeliest] * chances.sum(axis=1, keepdims=True)
-        scores = np.minimum(guesses.qualities[:, None] * chances * (chances >= 0.05), 1)
-        rows, columns = np.nonzero(scores >= LOWEST_SCORE)
-        boxes = Boxes.of(guesses.boxes[rows], np.array(self.classes)[columns], scores[rows, columns])
-        return boxes[np.argsort(-boxes.scores, kind="stable")]
+def _name(frame: object, number: int) -> str:
+    if isinstance(frame, str | Path):
+        return str(frame)
+    return str(getattr(frame, "path", None) or getattr(frame, "name", None) or f"Frame {number}")

@@ -19,17 +19,19 @@ class _Convolution(torch.autograd.Function):
     def forward(context: Any, features: Tensor, weight: Tensor, neighbours: Neighbours) -> Tensor:
         context.save_for_backward(features, weight)
         context.neighbours = neighbours
-        context.products = fused if simd.supports(features) else portable
-        return context.products.convolve(features, weight, neighbours.table)
+        context.kernels = fused if simd.supports(features) else portable
+        return context.kernels.convolve(features, weight, neighbours.table)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
         features, weight = context.saved_tensors
-        neighbours, gradient, products = context.neighbours, gradient.contiguous(), context.products
-        to_features = to_weight = None
+        neighbours = context.neighbours
+        gradient = gradient.contiguous()
+        kernels = context.kernels
+        grad_features = grad_weight = None
         if context.needs_input_grad[0]:  # a gather over the transposed table, so nothing is ever scattered
-            to_features = products.convolve(gradient, weight.transpose(1, 2), neighbours.transposed.table)
+            grad_features = kernels.convolve(gradient, weight.transpose(1, 2), neighbours.transposed.table)
         if context.needs_input_grad[1]:
-            to_weight = products.weight_gradient(features, gradient, neighbours.table).to(weight.dtype)
-        return to_features, to_weight, None
+            grad_weight = kernels.weight_gradient(features, gradient, neighbours.table).to(weight.dtype)
+        return grad_features, grad_weight, None

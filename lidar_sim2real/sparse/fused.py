@@ -46,9 +46,11 @@ def convolve(features: Tensor, weight: Tensor, table: np.ndarray) -> Tensor:
 
 def weight_gradient(features: Tensor, gradient: Tensor, table: np.ndarray) -> Tensor:
     """`features[table[tap]].T @ gradient` for each tap, as float32 (taps, in, out)."""
-    inputs, outputs = features.shape[1], gradient.shape[1]
+    inputs = features.shape[1]
+    outputs = gradient.shape[1]
     # Computed transposed, which is the order that the weights are stored in.
-    left, right = _pad(gradient, LANES), _pad(features, LANES)
+    left = _pad(gradient, LANES)
+    right = _pad(features, LANES)
     total = torch.zeros(_round_up(outputs, TILE_ROWS), len(table), right.shape[1], dtype=torch.float32)
     word = np.empty(0, np.int32 if features.dtype == torch.bfloat16 else np.float32)
     arguments = as_array(left), as_array(right), table, word, as_array(total)
@@ -94,7 +96,9 @@ def _aligned_zeros(size: int, like: np.ndarray) -> np.ndarray:
 def _convolve(
     features: np.ndarray, weight: np.ndarray, table: np.ndarray, output: np.ndarray, part: int, parts: int
 ) -> None:
-    depth, width, step = features.shape[1], output.shape[1], weight.shape[2]
+    depth = features.shape[1]
+    width = output.shape[1]
+    step = weight.shape[2]
     sums = _aligned_zeros((BLOCK_ROWS + 1) * width, np.empty(0, np.float32))
     targets, sources = np.empty((2, BLOCK_ROWS + TILE_ROWS), np.int64)
     for start in range(part * BLOCK_ROWS, len(output), parts * BLOCK_ROWS):
@@ -102,7 +106,8 @@ def _convolve(
         for tap in range(len(table)):
             count = _list_pairs(table[tap, start : start + rows], 0, width, depth, targets, sources)
             for spare in range(count, count + TILE_ROWS):  # the last tile is filled up, into a row nobody reads
-                targets[spare], sources[spare] = BLOCK_ROWS * width, 0
+                targets[spare] = BLOCK_ROWS * width
+                sources[spare] = 0
             for column in range(0, width, 2 * LANES):
                 panel = (weight, tap * depth * step + column, step)
                 for first in range(0, count, TILE_ROWS):
@@ -119,10 +124,11 @@ def _convolve(
 def _list_pairs(
     line: np.ndarray, start: int, target_step: int, source_step: int, targets: np.ndarray, sources: np.ndarray
 ) -> np.int64:
-    """The flat offsets of the rows that one tap joins. Without a branch, which would be guessed wrong too often."""
+    """The flat offsets of the rows that one tap joins. Without a branch, which would be mispredicted too often."""
     count = np.uint64(0)
     for row in range(len(line)):
-        targets[count], sources[count] = (start + row) * target_step, line[row] * source_step
+        targets[count] = (start + row) * target_step
+        sources[count] = line[row] * source_step
         count += np.uint64(line[row] >= 0)
     return np.int64(count)
 
@@ -137,7 +143,8 @@ def _weight_gradient(
     part: int,
     parts: int,
 ) -> None:
-    height, width = gradient.shape[1], features.shape[1]
+    height = gradient.shape[1]
+    width = features.shape[1]
     left = _aligned_zeros(GRADIENT_DEPTH * (height + LANES) + TILE_ROWS, word)
     right = _aligned_zeros(GRADIENT_DEPTH * (width + LANES), word)
     left_rows = np.arange(len(total))
@@ -151,7 +158,8 @@ def _weight_gradient(
                 depth = _gather(gradient, targets[pair : min(count, pair + step)], left)
                 _gather(features, sources[pair : min(count, pair + step)], right)
                 for column in range(0, width, 2 * LANES):
-                    sums, panel = (total, tap * width + column), (right, column, width + LANES)
+                    sums = (total, tap * width + column)
+                    panel = (right, column, width + LANES)
                     for first in range(0, len(total), TILE_ROWS):
                         if column + LANES == width:
                             narrow_tile(sums, (left, height + LANES), panel, (total_rows, left_rows, first), depth)

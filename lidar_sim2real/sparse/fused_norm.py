@@ -32,7 +32,8 @@ class NormalisedRelu(torch.autograd.Function):
         from_batch: bool,
     ) -> Tensor:
         output = torch.empty_like(features)
-        mean, inverse_std = moments[0], 1 / np.sqrt(moments[1] + np.float32(eps))
+        mean = moments[0]
+        inverse_std = 1 / np.sqrt(moments[1] + np.float32(eps))
         scale = as_array(weight) * inverse_std
         added = as_array(features[:0] if residual is None else residual)
         _forward(as_array(features), added, mean, scale, as_array(bias), as_array(output))
@@ -44,11 +45,19 @@ class NormalisedRelu(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         features, output = context.saved_tensors
-        to_features = torch.empty_like(features)
-        to_residual = torch.empty_like(features if context.needs_input_grad[1] else features[:0])
-        arrays: Any = map(as_array, (gradient.contiguous(), features, output, to_features, to_residual))
-        to_weight, to_bias = map(torch.from_numpy, _backward(*arrays, *context.constants))
-        return to_features, to_residual if context.needs_input_grad[1] else None, to_weight, to_bias, None, None, None
+        grad_features = torch.empty_like(features)
+        grad_residual = torch.empty_like(features if context.needs_input_grad[1] else features[:0])
+        arrays: Any = map(as_array, (gradient.contiguous(), features, output, grad_features, grad_residual))
+        grad_weight, grad_bias = map(torch.from_numpy, _backward(*arrays, *context.constants))
+        return (
+            grad_features,
+            grad_residual if context.needs_input_grad[1] else None,
+            grad_weight,
+            grad_bias,
+            None,
+            None,
+            None,
+        )
 
 
 @kernel
@@ -56,15 +65,19 @@ def _statistics(
     features: np.ndarray, running_mean: np.ndarray, running_variance: np.ndarray, momentum: float
 ) -> np.ndarray:
     rows, width = features.shape
-    totals, block = np.zeros((2, width)), np.empty((3, width), np.float32)
+    totals = np.zeros((2, width))
+    block = np.empty((3, width), np.float32)
     for start in range(0, rows, BLOCK_ROWS):
         count = min(BLOCK_ROWS, rows - start)
         for column in range(0, width, LANES):
             # Measured from the block's first row, or a large mean would swamp the variance.
-            origin, total, squares = load(features, start * width + column), zeros(), zeros()
+            origin = load(features, start * width + column)
+            total = zeros()
+            squares = zeros()
             for row in range(start, start + count):
                 value = load(features, row * width + column) - origin
-                total, squares = total + value, squares + value * value
+                total = total + value
+                squares = squares + value * value
             store(block, column, origin)
             store(block, width + column, total)
             store(block, 2 * width + column, squares)
@@ -76,7 +89,8 @@ def _statistics(
     for column in range(width):
         mean = totals[0, column] / rows
         variance = max(totals[1, column] / rows - mean * mean, 0.0)
-        moments[0, column], moments[1, column] = mean, variance
+        moments[0, column] = mean
+        moments[1, column] = variance
         running_mean[column] += momentum * (mean - running_mean[column])
         running_variance[column] += momentum * (variance * rows / (rows - 1) - running_variance[column])
     return moments
@@ -101,34 +115,40 @@ def _backward(
     gradient: np.ndarray,
     features: np.ndarray,
     output: np.ndarray,
-    to_features: np.ndarray,
-    to_residual: np.ndarray,
+    grad_features: np.ndarray,
+    grad_residual: np.ndarray,
     mean: np.ndarray,
     inverse_std: np.ndarray,
     scale: np.ndarray,
     from_batch: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     rows, width = features.shape
-    to_weight, to_bias = np.zeros(width, np.float32), np.zeros(width, np.float32)
+    grad_weight = np.zeros(width, np.float32)
+    grad_bias = np.zeros(width, np.float32)
     for start in range(0, rows, BLOCK_ROWS):
         for column in range(0, width, LANES):
-            centre, total, moment = load(mean, column), zeros(), zeros()
+            centre = load(mean, column)
+            total = zeros()
+            moment = zeros()
             for row in range(start, min(rows, start + BLOCK_ROWS)):
                 at = row * width + column
                 passed = where_positive(load(output, at), load(gradient, at))
-                total, moment = total + passed, moment + passed * (load(features, at) - centre)
-            store(to_bias, column, load(to_bias, column) + total)
-            store(to_weight, column, load(to_weight, column) + moment * load(inverse_std, column))
-    offset, slope = np.zeros(width, np.float32), np.zeros(width, np.float32)
+                total = total + passed
+                moment = moment + passed * (load(features, at) - centre)
+            store(grad_bias, column, load(grad_bias, column) + total)
+            store(grad_weight, column, load(grad_weight, column) + moment * load(inverse_std, column))
+    offset = np.zeros(width, np.float32)
+    slope = np.zeros(width, np.float32)
     if from_batch:
         for column in range(width):
-            offset[column], slope[column] = to_bias[column] / rows, to_weight[column] * inverse_std[column] / rows
+            offset[column] = grad_bias[column] / rows
+            slope[column] = grad_weight[column] * inverse_std[column] / rows
     for row in range(rows):
         for column in range(0, width, LANES):
             at = row * width + column
             passed = where_positive(load(output, at), load(gradient, at))
             through_moments = load(offset, column) + (load(features, at) - load(mean, column)) * load(slope, column)
-            store(to_features, at, (passed - through_moments) * load(scale, column))
-            if len(to_residual):
-                store(to_residual, at, passed)
-    return to_weight, to_bias
+            store(grad_features, at, (passed - through_moments) * load(scale, column))
+            if len(grad_residual):
+                store(grad_residual, at, passed)
+    return grad_weight, grad_bias

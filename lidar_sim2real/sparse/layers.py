@@ -49,7 +49,7 @@ class SparseConv(nn.Module):
         if not len(tensor.features) or math.prod(self.window.size) == 1:
             return False
         if self.backend == "auto":
-            return tensor.features.is_cuda and spconv_backend.is_installed()
+            return tensor.features.is_cuda and spconv_backend.supports_cuda()
         return self.backend == "spconv"
 
 

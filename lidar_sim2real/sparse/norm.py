@@ -20,7 +20,8 @@ class NormAct(nn.BatchNorm1d):
     def forward(self, features: Tensor, residual: Tensor | None = None) -> Tensor:
         if features.shape[1:] != (self.num_features,) or (residual is not None and residual.shape != features.shape):
             raise ValueError(f"Expected (N, {self.num_features}) features and a residual of the same shape.")
-        from_batch, momentum = self.training and len(features) > 1, 0.0
+        from_batch = self.training and len(features) > 1
+        momentum = 0.0
         if from_batch:
             self.num_batches_tracked += 1
             momentum = 1 / int(self.num_batches_tracked) if self.momentum is None else self.momentum

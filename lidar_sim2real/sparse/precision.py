@@ -15,6 +15,16 @@ def best_dtype(device: torch.device | str = "cpu") -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
+def best_precision(device: torch.device) -> torch.autocast:
+    """A context in which layers compute in `best_dtype`."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=best_dtype(device) == torch.bfloat16)
+
+
+def full_precision(device: torch.device) -> torch.autocast:
+    """A context in which layers keep their input's dtype, even under autocast."""
+    return torch.autocast(device.type, enabled=False)
+
+
 def compute_dtype(features: torch.Tensor) -> torch.dtype:
     """The features' own dtype, unless autocast is on."""
     kind = features.device.type

@@ -23,7 +23,8 @@ _FEATURES = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
 CPU_FEATURES = (binding.get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES).split(",")
 HAS_BFLOAT16 = "+avx512bf16" in CPU_FEATURES
 # A tile of TILE_ROWS × two vectors of sums has to fit in the registers.
-LANES, TILE_ROWS = (16, 8) if "+avx512f" in CPU_FEATURES else (8, 6)
+LANES = 16 if "+avx512f" in CPU_FEATURES else 8
+TILE_ROWS = 8 if LANES == 16 else 6
 
 _FLOATS, _WORDS, _HALVES = (ir.VectorType(lane, LANES) for lane in (ir.FloatType(), ir.IntType(32), ir.IntType(16)))
 
@@ -54,7 +55,8 @@ class _Emitter:
     """Writes the instructions that the intrinsics share."""
 
     def __init__(self, context: Any, builder: ir.IRBuilder) -> None:
-        self.context, self.builder = context, builder
+        self.context = context
+        self.builder = builder
 
     def argument(self, kind: types.Type, value: ir.Value) -> ir.Value:
         """An array as the pointer to its data, and any integer as an index."""
@@ -201,4 +203,5 @@ def _define_tile(vectors: int) -> Any:
     return tile
 
 
-narrow_tile, wide_tile = _define_tile(1), _define_tile(2)
+narrow_tile = _define_tile(1)
+wide_tile = _define_tile(2)

@@ -1,6 +1,7 @@
 """The same layers through spconv, which keeps the neighbour search on the GPU."""
 
-from functools import cache
+import threading
+from functools import cache, lru_cache
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -11,10 +12,13 @@ from torch import Tensor
 from lidar_sim2real.sparse.neighbours import Window
 from lidar_sim2real.sparse.tensor import Sites, SparseTensor
 
+_BUILDING = threading.Lock()  # building borrows torch's one random state
+
 
 @cache
-def is_installed() -> bool:
-    return find_spec("spconv") is not None
+def supports_cuda() -> bool:
+    """Whether spconv is installed, and not as its CPU build."""
+    return find_spec("spconv") is not None and not import_module("spconv.cppconstants").CPU_ONLY_BUILD
 
 
 def submanifold(tensor: SparseTensor, weight: Tensor, window: Window) -> SparseTensor:
@@ -41,7 +45,8 @@ def _stride_key(finer: Sites) -> str:
 
 def _run(kind: str, tensor: SparseTensor, weight: Tensor, key: str, *geometry: tuple[int, ...]) -> Any:
     spconv = import_module("spconv.pytorch")
-    layer = _layer(f"{kind}{len(tensor.shape)}d", weight.shape[-1], len(weight), geometry)
+    with _BUILDING:
+        layer = _layer(f"{kind}{len(tensor.shape)}d", weight.shape[-1], len(weight), geometry, threading.get_ident())
     layer.indice_key = key
     # spconv has no bfloat16 kernels, and builds the tables for a backward pass only in training mode.
     dtype = torch.float16 if tensor.features.dtype == torch.float16 else torch.float32
@@ -57,9 +62,12 @@ def _run(kind: str, tensor: SparseTensor, weight: Tensor, key: str, *geometry: t
         return torch.func.functional_call(layer, {"weight": weight.to(dtype)}, (source,))
 
 
-@cache
-def _layer(name: str, in_channels: int, out_channels: int, geometry: tuple[tuple[int, ...], ...]) -> Any:
-    """A spconv module that borrows our weight on each call, so that checkpoints hold nothing of spconv's."""
+@lru_cache(maxsize=512)
+def _layer(name: str, in_channels: int, out_channels: int, geometry: tuple[tuple[int, ...], ...], thread: int) -> Any:
+    """A spconv module that borrows our weight on each call, so that checkpoints hold nothing of spconv's.
+
+    It holds that weight and the call's key meanwhile, so each thread has its own.
+    """
     with torch.random.fork_rng(devices=[]):
         layer = getattr(import_module("spconv.pytorch"), name)
         return layer(in_channels, out_channels, *geometry, bias=False, indice_key=name)

@@ -82,6 +82,13 @@ class SparseTensor:
         self.features = features
         self.sites = Sites(coordinates.int().contiguous(), tuple(map(int, shape)), batch_size)
 
+    @classmethod
+    def from_dense(cls, grid: Tensor) -> "SparseTensor":
+        """Every cell of a (batch, C, *shape) tensor."""
+        batch_size, _, *shape = grid.shape
+        axes = [torch.arange(size, dtype=torch.int32, device=grid.device) for size in (batch_size, *shape)]
+        return cls(grid.movedim(1, -1).flatten(0, -2), torch.cartesian_prod(*axes), shape, batch_size)
+
     @property
     def coordinates(self) -> Tensor:
         return self.sites.coordinates
@@ -97,7 +104,8 @@ class SparseTensor:
     def with_features(self, features: Tensor, sites: Sites | None = None) -> "SparseTensor":
         """New features on the same sites, sharing their neighbour tables."""
         result = copy(self)
-        result.features, result.sites = features, sites or self.sites
+        result.features = features
+        result.sites = sites or self.sites
         if len(features) != len(result.coordinates):
             raise ValueError(f"Got {len(features)} rows of features for {len(result.coordinates)} sites.")
         return result

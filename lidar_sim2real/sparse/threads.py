@@ -29,6 +29,13 @@ def run_in_parts(function: Callable[..., None], *arguments: Any, products: int, 
 
 
 @cache
+def use_one_thread_after_forks() -> None:
+    """Once torch's OpenMP threads have run, a forked child that wants them waits for ever. With one, it never does."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
+
+
+@cache
 def _pool(process_id: int) -> ThreadPoolExecutor:
     """One per process, since threads don't survive a fork."""
     return ThreadPoolExecutor(thread_name_prefix="sparse")

@@ -1,0 +1,4 @@
+# The same head on a dense grid, where far fewer of the sites are positives.
+defaults: [anchor_free, _self_]
+
+prior_logit: -4.0

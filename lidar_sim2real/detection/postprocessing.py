@@ -1,0 +1,116 @@
+"""Post-processing: from many overlapping predictions to one named box for each object."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from lidar_sim2real.detection.structures import Candidates, Predictions
+from lidar_sim2real.geometry.boxes import Boxes, wrap_angle
+from lidar_sim2real.geometry.nms import non_max_suppression
+from lidar_sim2real.simulation.config import Share
+
+_NO_VOTE = -1
+
+
+class PostProcessor(ABC):
+    """Works on one frame at a time. Its constructor may ask for `class_kinds`, which maps class names to kinds."""
+
+    @abstractmethod
+    def propose(self, predictions: Predictions, limit: int | None = None) -> Candidates:
+        """The first stage's best distinct boxes. Training gives a `limit`."""
+
+    @abstractmethod
+    def finish(self, views: list[Candidates]) -> Boxes:
+        """Named boxes, surest first, from the final candidates of one view of the frame or of several."""
+
+
+@dataclass
+class BoxVoting(PostProcessor):
+    """Non-maximum suppression in which the suppressed boxes that agree with a kept one vote on its geometry."""
+
+    class_kinds: dict[str, str]
+    sensor_at_origin: bool
+    min_proposal_logit: float = -3.0
+    max_boxes: Annotated[int, Field(ge=1, le=1000)] = 400
+    votes_per_box: Annotated[int, Field(ge=1, le=100)] = 40  # at most this times the limit enter the first NMS
+    proposal_nms_iou: Share = 0.3
+    nms_iou: Share = 0.12
+    vote_iou: Share = 0.5
+    max_vote_turn: float = 0.6  # radians; a voter whose axis differs by more leaves the heading as it is
+    ego_radius_m: float = 1.5  # a box this near a sensor at the origin, and covering it, is the vehicle carrying it
+    # Classes that labellers or the network confuse. A box is given once with their joint score, or with
+    # `multi_label` under each that reaches `min_class_probability`.
+    confusable_classes: tuple[tuple[str, ...], ...] = ()
+    multi_label: bool = False
+    min_class_probability: Share = 0.05
+    min_score: Share = 0.005
+
+    def __post_init__(self) -> None:
+        groups = {name: group for group in self.confusable_classes for name in group}
+        self._confusable = np.array(
+            [
+                [other == name or other in groups.get(name, ()) for other in self.class_kinds]
+                for name in self.class_kinds
+            ]
+        )
+
+    def propose(self, predictions: Predictions, limit: int | None = None) -> Candidates:
+        limit = limit or self.max_boxes
+        rows = (predictions.quality_logits > self.min_proposal_logit).nonzero()[:, 0]
+        order = predictions.quality_logits[rows].argsort(descending=True, stable=True)
+        best = predictions[rows[order[: limit * self.votes_per_box]]]
+        return self._vote(best.candidates(), self.proposal_nms_iou, limit)[0]
+
+    def finish(self, views: list[Candidates]) -> Boxes:
+        views = [self._vote(view, self.nms_iou, self.max_boxes)[0] for view in views]
+        candidates = views[0] if len(views) == 1 else self._fuse(views)
+        if self.sensor_at_origin:
+            boxes = candidates.boxes
+            candidates = candidates[np.hypot(boxes[:, 0], boxes[:, 1]) > np.minimum(boxes[:, 3] / 2, self.ego_radius_m)]
+        return self._named(candidates)
+
+    def _vote(self, candidates: Candidates, max_iou: float, limit: int | None) -> tuple[Candidates, np.ndarray]:
+        """The survivors of NMS with their voted boxes, and the survivor that each candidate voted for, if any."""
+        suppression = non_max_suppression(candidates.boxes, candidates.qualities, max_iou, limit=limit)
+        kept = candidates[suppression.kept]
+        voted_for = np.where(suppression.ious >= self.vote_iou, suppression.keepers, _NO_VOTE)
+        voters = voted_for != _NO_VOTE
+        votes = candidates.boxes[voters]
+        headings = kept.boxes[voted_for[voters], 6]
+        turns = wrap_angle(2 * (votes[:, 6] - headings)) / 2
+        votes[:, 6] = headings + turns * (np.abs(turns) < self.max_vote_turn)
+        weights = candidates.qualities[voters, None].astype(np.float64) ** 2 + 1e-12
+        sums = _sums(np.hstack([votes * weights, weights]), voted_for[voters], len(kept.boxes))
+        return replace(kept, boxes=sums[:, :7] / sums[:, 7:]), voted_for
+
+    def _fuse(self, views: list[Candidates]) -> Candidates:
+        """Weighted box fusion: a view that misses an object lowers its quality."""
+        pool = Candidates.join(views)
+        fused, voted_for = self._vote(pool, self.nms_iou, limit=None)
+        voters = voted_for != _NO_VOTE
+        votes = pool.class_probabilities[voters] * pool.qualities[voters, None]
+        class_votes = _sums(votes, voted_for[voters], len(fused.boxes))
+        totals = class_votes.sum(axis=1)
+        qualities = np.minimum(totals / len(views), fused.qualities)
+        return replace(fused, qualities=qualities, class_probabilities=class_votes / (totals[:, None] + 1e-12))
+
+    def _named(self, candidates: Candidates) -> Boxes:
+        likeliest = candidates.class_probabilities.argmax(axis=1)
+        probabilities = candidates.class_probabilities * self._confusable[likeliest]
+        if not self.multi_label:
+            probabilities = np.eye(len(self.class_kinds))[likeliest] * probabilities.sum(axis=1, keepdims=True)
+        probabilities[probabilities < self.min_class_probability] = 0
+        scores = np.minimum(candidates.qualities[:, None] * probabilities, 1)
+        rows, classes = np.nonzero((scores >= self.min_score) & (scores > 0))
+        values = candidates.boxes[rows]
+        values[:, 6] = wrap_angle(values[:, 6])
+        names, kinds = np.array(list(self.class_kinds.items()))[classes].T
+        return Boxes.of(values, names, scores[rows, classes], kinds=kinds).by_score()
+
+
+def _sums(values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+    """(count, C) sums of the (N, C) values in each group."""
+    return np.stack([np.bincount(groups, column, count) for column in values.T], axis=1)

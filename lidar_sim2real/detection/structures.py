@@ -1,0 +1,77 @@
+"""What the parts of a detector pass to each other.
+
+A box is `x y z length width height heading`, in metres and radians, in the axes of its levelled frame.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lidar_sim2real.detection.coders import BoxCoder
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Arrays of one length. Indexing selects the same rows of them all."""
+
+    def __getitem__(self, rows: Any) -> Self:
+        arrays = {name: value for name, value in vars(self).items() if isinstance(value, Tensor | np.ndarray)}
+        return replace(self, **{name: array[rows] for name, array in arrays.items()})
+
+
+@dataclass(frozen=True, eq=False)
+class Labels(Rows):
+    """The labelled objects of a batch, on the device."""
+
+    boxes: Tensor  # (L, 7) float64
+    classes: Tensor  # (L,) indices into the network's classes
+    frames: Tensor  # (L,) indices into the batch
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates(Rows):
+    """Decoded boxes of one frame, on the host: proposals, or detections that have no names yet."""
+
+    boxes: np.ndarray  # (N, 7) float64
+    qualities: np.ndarray  # (N,) about the chance that the box reaches IoU 0.5 with an object
+    class_probabilities: np.ndarray  # (N, K) the chance of each class, if it does
+    sites: np.ndarray  # (N,) the row of the backbone's features that each box came from
+
+    @classmethod
+    def join(cls, parts: "list[Candidates]") -> Self:
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions(Rows):
+    """The raw output of either stage for a batch, on the device. There is a row for each reference box."""
+
+    references: Tensor  # (N, 7) float64: anchors, a box standing at each site, or proposals
+    quality_logits: Tensor  # (N,)
+    box_codes: Tensor  # (N, coder.size) relative to the references
+    class_logits: Tensor  # (N, K)
+    frames: Tensor  # (N,) indices into the batch
+    sites: Tensor  # (N,) rows of the backbone's features
+    coder: BoxCoder
+
+    def boxes(self) -> Tensor:
+        """(N, 7) decoded boxes. Gradients pass through."""
+        return self.coder.decode(self.box_codes, self.references)
+
+    @torch.no_grad()
+    def candidates(self) -> Candidates:
+        columns = (self.boxes(), self.quality_logits.sigmoid(), self.class_logits.softmax(dim=1), self.sites)
+        return Candidates(*(column.cpu().numpy() for column in columns))
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """What an assigner wants of a batch's N predictions, P of which are positives."""
+
+    positives: Tensor  # (P,) rows of the predictions
+    matches: Tensor  # (P,) rows of the batch's labels
+    labels: Labels  # those rows
+    weights: Tensor  # (N,) of each prediction in the loss; 0 ignores it
