@@ -51,6 +51,7 @@ def validate_detector(
     pictures = mistake_pictures(diagnoses, [record.id for record in frames.records], level_points, min_score)
     notes = [
         *_training_overlap_notes(detector.provenance, frames),
+        *(f"No boxes for {each.refusal}" for each in detections if each.refusal),
         found_note(each.boxes for each in detections),
         _method_note(frames, scorer),
         "mAP by range: " + ", ".join(f"{band} {row['mAP']:.3f}" for band, row in by_range.items()) + ".",

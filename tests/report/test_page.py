@@ -85,8 +85,10 @@ def test_wandb_offline_gets_config_curves_scores_pictures_and_scenes(tmp_path, m
     wandb = pytest.importorskip("wandb")
     for name in ("CACHE", "CONFIG", "DATA"):
         monkeypatch.setenv(f"WANDB_{name}_DIR", str(tmp_path / name))
-    with wandb_logging.session(wandb_logging.Logger(service="wandb", mode="offline"), "submit", {"signer": "Zed Q"}, tmp_path):
-        recording.log_metrics({"training_loss": 0.25}, step=3)
+    with wandb_logging.session(
+        wandb_logging.Logger(service="wandb", mode="offline"), "submit", {"signer": "Zed Q"}, tmp_path
+    ):
+        recording.open_run().log({"training_loss": 0.25})
         write_report(tmp_path, report("Car"))
         wandb_logging.log_scores({"combined": 0.5, "missing": None})
     wandb.teardown()

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from scipy.spatial import KDTree
 
 from lidar_sim2real import Detector, InputError, submit
 from lidar_sim2real.challenges.urbantwin import demo, entry, report
@@ -281,13 +282,13 @@ def test_from_real_frames_to_a_signed_zip_and_again_without_new_work(tmp_path):
     assert list(record["left_out"]) == ["000000.npy", "000001.npy"]
     assert len(record["real_frames"]) == 16
     assert Detector.load(tmp_path / "out/training").simulation.twin == tmp_path / "out/twin"
-    assert outcome.scores["CD"] < 1
+    submitted = np.frombuffer(zipfile.ZipFile(outcome.written[0]).read("synthetic/0001.bin"), "<f4").reshape(-1, 3)
+    assert np.median(KDTree(submitted).query(frames[1])[0]) < 0.1
 
-    stages = [tmp_path / "out" / name for name in ("twin/twin.zip", "training/checkpoint.pt")]
-    times = [path.stat().st_mtime_ns for path in stages]
     content = outcome.written[0].read_bytes()
-    assert submit(experiment=experiment, **options).written[0].read_bytes() == content
-    assert [path.stat().st_mtime_ns for path in stages] == times
+    again = submit(experiment=experiment, **options)
+    assert again.written[0].read_bytes() == content
+    assert sum("already" in note for note in again.notes) == 2
 
 
 def test_frames_are_stored_like_the_tracks_own():

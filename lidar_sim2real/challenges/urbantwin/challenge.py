@@ -23,7 +23,6 @@ from lidar_sim2real.formats.clouds import find_frames
 from lidar_sim2real.formats.kit import Kit, Reference
 from lidar_sim2real.formats.text import json_bytes, read_json
 from lidar_sim2real.guard.guard import Guard
-from lidar_sim2real.guard.provenance import Provenance
 from lidar_sim2real.outcome import Outcome
 from lidar_sim2real.processes import is_main_process, is_sweep_run
 from lidar_sim2real.report.notes import found_note
@@ -94,7 +93,8 @@ class UrbanTwin(Challenge):
                 return Outcome()
         checkpoint = checkpoint or "lumpi"
         checkpoints = [checkpoint] if isinstance(checkpoint, str | Path) else list(checkpoint)
-        return _build_entry(checkpoints, packages, thorough, guard, truth, signature, seed, notes, out)
+        model = rules.load_allowed_model(checkpoints, guard, thorough, packages)
+        return _build_entry(model, guard, truth, signature, seed, notes, out)
 
     def score(self, *, submission: Path, reference: Path, out: Path) -> Outcome:
         storage.check_replaceable(*(out / name for name in _SCORE_RESULTS))
@@ -118,9 +118,7 @@ class UrbanTwin(Challenge):
 
 
 def _build_entry(
-    checkpoints: list[str | Path],
-    packages: Sequence[str],
-    thorough: bool,
+    model: rules.AllowedModel,
     guard: Guard,
     truth: Reference | None,
     signature: Signature | None,
@@ -129,38 +127,30 @@ def _build_entry(
     out: Path,
 ) -> Outcome:
     """Without a kit in the guard and a reference, on a simulated kit."""
-    from lidar_sim2real.detection.detector import Detector
-    from lidar_sim2real.training.checkpoint import find_checkpoint
-
-    detector = Detector.load(checkpoints, thorough, packages=packages)
-    shipped = [name for checkpoint in checkpoints for name in rules.shipped_ancestors(checkpoint)]
-    provenance = detector.provenance.including(Provenance(shipped_checkpoints=shipped))
-    guard.check_entry(provenance, "The checkpoint")
-    simulation = rules.training_simulation(provenance, find_checkpoint(checkpoints[0]), guard)
-    declaration, notes = declare(provenance, signature)
+    declaration, notes = declare(model.provenance, signature)
     kit = guard.kit
     if kit is None or truth is None:
-        kit = Kit.open(demo.write_kit(out / "demo_kit", simulation))
+        kit = Kit.open(demo.write_kit(out / "demo_kit", model.simulation))
         truth = Reference.open(kit.source)
         notes.insert(0, demo.NOTE)
     track = truth.track
-    notes += [*stage_notes, *entry.class_notes(dict(zip(detector.classes, detector.kinds, strict=True)), track)]
+    notes += [*stage_notes, *entry.class_notes(model.detector.class_kinds, track)]
 
-    predictions = entry.detect_test_frames(detector, kit, track)
-    content = pack(entry.submitted_frames(simulation, track, seed), predictions, declaration)
+    predictions, refusals = entry.detect_test_frames(model.detector, kit, track)
+    content = pack(entry.submitted_frames(model.simulation, track, seed), predictions, declaration)
     submitted = read_submission(content, track)  # checked and scored as the server would read it
     if is_sweep_run() and (objection := rules.tuning_objection(truth, kit)):
         result = unscored(submitted, f"This run of a sweep is not scored: {objection}. {_SWEEP_ADVICE}")
     else:
         result = score_entry(submitted, truth)
-    notes += [found_note(predictions.values()), *result.notes]
+    notes += [*refusals, found_note(predictions.values()), *result.notes]
 
     record = {
         "submission_sha256": hashlib.sha256(content).hexdigest(),
         "version": version("lidar-sim2real"),
         "submitted_frames_seed": seed,
         "left_out": {path.name: reason for path, reason in guard.left_out.items()},
-        **provenance.model_dump(mode="json", exclude={"real_frames": {"__all__": {"sketch"}}}),
+        **model.provenance.model_dump(mode="json", exclude={"real_frames": {"__all__": {"sketch"}}}),
     }
     with storage.results(out, reversed(_ENTRY_RESULTS)) as staged:  # the zip is replaced last
         (staged / "submission.zip").write_bytes(content)

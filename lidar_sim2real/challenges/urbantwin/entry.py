@@ -82,13 +82,17 @@ def check_test_frames(kit: Kit, track: Track) -> None:
         read_cloud(kit.test_frames[frame])
 
 
-def detect_test_frames(detector: "Detector", kit: Kit, track: Track) -> dict[str, Boxes]:
-    """Inference, the one use of test frames. Each is seen alone, and only its boxes are kept, in its own axes."""
+def detect_test_frames(detector: "Detector", kit: Kit, track: Track) -> tuple[dict[str, Boxes], list[str]]:
+    """Inference, the one use of test frames. Each is seen alone, and only its boxes are kept, in its own axes.
+
+    The notes name the frames that were passed over as implausible.
+    """
     ids = track.detection_test_frame_ids
     paths = [kit.test_frames[frame] for frame in ids]
     found = detector.detect_each(paths, lambda path: without_null_returns(read_cloud(path)))
-    boxes = [in_track_classes(each.boxes, track) for each in progress.track(found, "Detecting", len(ids))]
-    return dict(zip(ids, boxes, strict=True))
+    detections = dict(zip(ids, progress.track(found, "Detecting", len(ids)), strict=True))
+    notes = [f"No boxes for {each.refusal}" for each in detections.values() if each.refusal]
+    return {frame: in_track_classes(each.boxes, track) for frame, each in detections.items()}, notes
 
 
 def in_track_classes(boxes: Boxes, track: Track) -> Boxes:

@@ -1,7 +1,9 @@
 """What the rules ask of a checkpoint and of a reference, beyond the guard's own checks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.archive import exists
@@ -14,7 +16,31 @@ from lidar_sim2real.guard.provenance import InputFile, Provenance
 from lidar_sim2real.simulation.config import Simulation
 from lidar_sim2real.simulation.twin import store
 
+if TYPE_CHECKING:
+    from lidar_sim2real.detection.detector import Detector
+
 _DUMMY_FOLDER = "reference_data_dummy"
+
+
+@dataclass(frozen=True, eq=False)
+class AllowedModel:
+    detector: "Detector"
+    provenance: Provenance
+    simulation: Simulation  # what made the training data, and so makes the submitted frames
+
+
+def load_allowed_model(
+    checkpoints: Sequence[str | Path], guard: Guard, thorough: bool, packages: Sequence[str]
+) -> AllowedModel:
+    """Refuses checkpoints that the rules don't allow. Of several, the first one's generator counts."""
+    from lidar_sim2real.detection.detector import Detector
+    from lidar_sim2real.training.checkpoint import find_checkpoint
+
+    detector = Detector.load(checkpoints, thorough, packages=packages)
+    shipped = [name for checkpoint in checkpoints for name in shipped_ancestors(checkpoint)]
+    provenance = detector.provenance.including(Provenance(shipped_checkpoints=shipped))
+    guard.check_entry(provenance, "The checkpoint")
+    return AllowedModel(detector, provenance, _training_simulation(provenance, find_checkpoint(checkpoints[0]), guard))
 
 
 def shipped_ancestors(checkpoint: str | Path, seen: frozenset[Path] = frozenset()) -> list[str]:
@@ -36,7 +62,7 @@ def shipped_ancestors(checkpoint: str | Path, seen: frozenset[Path] = frozenset(
         return [] if is_recorded else ["a checkpoint that can no longer be found"]
 
 
-def training_simulation(provenance: Provenance, checkpoint: Path, guard: Guard) -> Simulation:
+def _training_simulation(provenance: Provenance, checkpoint: Path, guard: Guard) -> Simulation:
     """The generator that made a checkpoint's training data, with its twin and meshes wherever they are now.
 
     The submitted frames must come from that very generator, so a file that has changed since is refused.
