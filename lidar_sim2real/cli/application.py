@@ -61,6 +61,7 @@ def _compose_and_run(command: Namespace) -> int:
         if runs.leads(options.load_verb(command.verb)):
             terminal.print_outcome(outcome)
 
+    loader.checked = config
     hydra.run(loader.root, task, overrides)
     return 0
 

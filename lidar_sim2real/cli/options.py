@@ -49,7 +49,8 @@ def top_level_fields(verb: str, values: Mapping[str, Any]) -> dict[str, FieldInf
     own = parameters(verb, values)
     experiment = _experiment_type(own, values)
     settings = schema.fields_of(experiment)
-    return {**own, **{name: settings[name] for name in _experiment_keys(own, settings)}, "logger": _LOGGER}
+    name_only = {EXPERIMENT: FieldInfo.from_annotated_attribute(str | None, None)} if experiment else {}
+    return own | name_only | {name: settings[name] for name in _experiment_keys(own, settings)} | {"logger": _LOGGER}
 
 
 class VerbLoader(Loader):
@@ -60,14 +61,13 @@ class VerbLoader(Loader):
         root = root or (verb if (CONFIGS / f"{verb}.yaml").is_file() else "common")
         super().__init__(root, partial(_fields_given, verb, dict(known)))
         self.verb = verb
-        self._latest: tuple[Any, DictConfig] | None = None
+        self.checked: DictConfig | None = None  # once a single run's config has been checked, it is the one to run
 
     def load_configuration(
         self, config_name: str | None, overrides: list[str], run_mode: RunMode, *args: Any, **options: Any
     ) -> DictConfig:
-        request = (config_name, tuple(overrides), run_mode)
-        if self._latest and self._latest[0] == request:  # a run is checked first, and then must be the very same
-            return self._latest[1]
+        if self.checked is not None:
+            return self.checked
         if "logger" not in self.groups:  # a user's root config that doesn't include ours
             overrides = [*_AS_IN_COMMON_YAML, *overrides]
         config = super().load_configuration(config_name, overrides, run_mode, *args, **options)
@@ -79,7 +79,6 @@ class VerbLoader(Loader):
                 folder = literal(config.hydra.run.dir)
             with open_dict(config):
                 config.out = config.hydra.run.dir = folder
-        self._latest = request, config
         return config
 
     def options(self, config: DictConfig, overrides: list[str]) -> dict[str, Any]:

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from types import NoneType
+from typing import Any, get_origin
 
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
@@ -45,7 +46,7 @@ class Loader(ConfigLoaderImpl):
         super().__init__(search_path)
         self.root = root
         self.fields_for = fields_for
-        self._overridden: list[str] = []
+        self._overrides: list[Override] = []
 
     @cached_property
     def groups(self) -> dict[str, str]:
@@ -55,18 +56,17 @@ class Loader(ConfigLoaderImpl):
         return {group.partition("@")[2] or group: group for group in choices if "/" not in group}
 
     def load_configuration(self, config_name: str | None, overrides: list[str], *args: Any, **options: Any) -> Any:
-        parsed = OverridesParser.create().parse_overrides(overrides)
-        self._overridden = [each.key_or_group for each in parsed if not self._chooses_option(each)]
-        config = super().load_configuration(config_name, list(map(self._spelt_for_hydra, parsed)), *args, **options)
+        self._overrides = OverridesParser.create().parse_overrides(overrides)
+        config = super().load_configuration(config_name, self._for_hydra(self._overrides), *args, **options)
         with open_dict(config):
             self._reveal(config, references(OmegaConf.to_container(config)))
         # A sweeper reads these, and should see the user's own words.
-        config.hydra.overrides.task = [each.input_line for each in parsed if not each.is_hydra_override()]
+        config.hydra.overrides.task = [each.input_line for each in self._overrides if not each.is_hydra_override()]
         return config
 
     def compute_defaults_list(self, config_name: str | None, overrides: list[str], run_mode: RunMode) -> Any:
-        parsed = OverridesParser.create().parse_overrides(overrides)
-        return super().compute_defaults_list(config_name, list(map(self._spelt_for_hydra, parsed)), run_mode)
+        words = self._for_hydra(OverridesParser.create().parse_overrides(overrides))
+        return super().compute_defaults_list(config_name, words, run_mode)
 
     def option(self, key: str, source: str | Path | Mapping[str, Any]) -> str:
         """The name under which the group that fills `key` offers a preset, a file or plain values."""
@@ -104,31 +104,56 @@ class Loader(ConfigLoaderImpl):
 
     def _chooses_option(self, override: Override) -> bool:
         key = override.key_or_group
-        is_group = key in self.groups or override.package is not None or "/" in key
-        return is_group and not isinstance(override.value(), dict)
+        value = override.value()
+        adds_group = override.is_add() and self.repository.config_exists(f"{key}/{value}")
+        is_group = key in self.groups or override.package is not None or "/" in key or adds_group
+        return is_group and not isinstance(value, dict)
+
+    def _only_looks_like_a_group(self, override: Override) -> bool:
+        """As `labels=` of `validate`, which is a folder. Hydra would take it for the group of label conventions."""
+        is_value = not (self._chooses_option(override) or override.is_sweep_override())
+        return (
+            is_value and self.repository.group_exists(override.key_or_group) and not isinstance(override.value(), dict)
+        )
+
+    def _for_hydra(self, overrides: list[Override]) -> list[str]:
+        return [self._spelt_for_hydra(each) for each in overrides if not self._only_looks_like_a_group(each)]
 
     def _spelt_for_hydra(self, override: Override) -> str:
         key = override.key_or_group
         word = override.input_line or ""
+        text = word.partition("=")[2]
         if override.is_hydra_override() or override.is_sweep_override():
             return word
-        text = word.partition("=")[2]
         if not self._chooses_option(override):
-            adds_group = override.is_add() and self.repository.group_exists(key)
             # With ++ any key may be set. The types then tell which exist, and suggest the right one.
-            return word if override.is_delete() or adds_group else f"++{key}={text}"
+            return word if override.is_delete() else f"++{key}={text}"
         if key not in self.groups or override.package is not None:
             return word
-        if override.is_delete() or override.value() is None:
-            return f"~{self.groups[key]}"
         value = override.value()
+        if override.is_delete() or value is None:
+            return f"{self.groups[key]}=[]"
         return f"{self.groups[key]}={self.option(key, value) if isinstance(value, str) else text}"
 
     def _compose_config_from_defaults_list(self, *args: Any, **options: Any) -> DictConfig:
         """Hydra applies the overrides to what this returns."""
         config = super()._compose_config_from_defaults_list(*args, **options)
-        self._reveal(config, self._overridden)
+        latest = {each.key_or_group: each for each in self._overrides}
+        for key, override in latest.items():
+            if self._only_looks_like_a_group(override):
+                config[key] = override.value()
+            elif key in self.groups and override.value() is None:
+                self._switch_off(config, key)
+        self._reveal(config, [key for key, override in latest.items() if not self._chooses_option(override)])
         return config
+
+    def _switch_off(self, config: DictConfig, key: str) -> None:
+        """After `~scheduler` or `~augmentations` there are none, where a missing key would mean the default ones."""
+        kind = schema.type_at(self.fields_for({}), [key])
+        if get_origin(kind) is dict:
+            config[key] = {}
+        elif NoneType in schema.members(kind) and key != EXPERIMENT:
+            config[key] = None
 
     def _reveal(self, config: DictConfig, keys: Iterable[str]) -> None:
         """Write in the defaults on the way to each key, and expand the presets that are only named there."""

@@ -84,7 +84,7 @@ def test_a_users_config_is_kept_and_stops_the_run_early(track, capsys):
         ("track detections=my boxes", "needs quotes"),
         ("track --config nowhere.yaml", "nowhere.yaml: No such file"),
         ("track -m detections=x min_confidenc=0.1,0.2", "Did you mean min_confidence?"),
-        ("track detections=x launcher=slurm", "Did you mean submitit_slurm?"),
+        ("track detections=x launcher=slurm", "Try: joblib, submitit_local, submitit_slurm"),
         ("track detections=x logger=wand", "Try: wandb"),
     ],
 )

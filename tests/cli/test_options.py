@@ -132,6 +132,22 @@ def test_an_experiment_file_may_name_its_presets_as_values(config):
     assert got["model"] == config("train experiment=quick model=second")["model"]
 
 
+def test_a_group_can_be_switched_off_or_given_several_options(config):
+    got = config("train experiment=quick ~augmentations scheduler=null callbacks=[default,ema] ~trainer.devices")
+    assert (got["augmentations"], got["scheduler"], len(got["callbacks"]), got["trainer"]["devices"]) == (
+        {},
+        None,
+        1,
+        1,
+    )
+    assert list(config("train ~augmentations.flip")["augmentations"]) == ["rotation", "scaling"]
+
+
+def test_another_site_keeps_the_experiments_sensor_and_labels(config):
+    simulation = config("train experiment=lumpi simulation.site=street")["simulation"]
+    assert (simulation["sensor"], len(simulation["labels"]["kinds"])) == (plain(Rig.load("lumpi")), 8)
+
+
 def test_a_users_root_config(config):
     write("conf/mine.yaml", "defaults: [simulate, override site: street, _self_]\ncount: 7")
     got = config("simulate --config-dir conf --config-name mine seed=2")
@@ -205,7 +221,7 @@ def test_a_config_file_as_people_write_it(config):
         ("simulate count", "needs quotes"),
         ("simulate out=", "has no value"),
         ("simulate site._target_=os.getcwd", "_target_"),
-        ("train site.clutter=1", "Did you mean simulation.site?"),
+        ("train site.clutter=1", "Did you mean simulation.site"),
         ("train stesp=1", "Did you mean steps?"),
         ("submit challenge=apolo", "Did you mean apollo?"),
     ],

@@ -93,7 +93,19 @@ def test_optuna_searches_and_outlives_a_failed_trial(track, in_process):
 
 def test_optuna_stops_at_once_for_a_mistyped_score(track, in_process, capsys):
     pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
-    assert main([*track, "sweeper=optuna", "maximize=mota", "max_lost_s=interval(1.0,2.0)", "out=search"]) == 1
+    assert (
+        main(
+            [
+                *track,
+                "sweeper=optuna",
+                "sweeper.n_trials=3",
+                "maximize=mota",
+                "max_lost_s=interval(1.0,2.0)",
+                "out=search",
+            ]
+        )
+        == 1
+    )
     assert len(table("search")) == 1
     assert "Did you mean MOTA?" in capsys.readouterr().out
 
