@@ -102,6 +102,6 @@ class LabelledSet:
 
 
 def _holds_points(file: LabelledFile, points: np.ndarray) -> np.ndarray:
-    """(M,) per label. One that was drawn in an image must also lie in view: elsewhere it may only meet the ground."""
+    """(M,) per label. One drawn in an image must also face the camera: elsewhere it may only meet the ground."""
     holds = count_inside(points, file.boxes) > 0
-    return holds & file.view.contains(file.boxes.values) if file.view else holds
+    return holds & file.view.faces(file.boxes.values) if file.view else holds

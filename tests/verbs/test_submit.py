@@ -253,6 +253,15 @@ def test_the_demo_runs_the_shipped_detector_on_its_own_kit_and_says_so(tmp_path)
     assert "Not signed" in declaration_in(outcome)
 
 
+@pytest.mark.usefixtures("_quick_frames")
+def test_an_experiment_without_a_kit_is_trained_for_the_demo(tmp_path):
+    experiment = DetectionExperiment.model_validate(TOY | {"simulation": {"site": "street"}, "densities": [0.1]})
+    outcome = submit(experiment=experiment, out=tmp_path)
+    record = json.loads((tmp_path / "provenance.json").read_text())
+    assert "simulated data" in outcome.notes[0] and not record["shipped_checkpoints"]
+    assert record["generator"] == Detector.load(tmp_path / "training").provenance.generator
+
+
 def test_from_real_frames_to_a_signed_zip_and_again_without_new_work(tmp_path):
     beams = [{"first_deg": -35, "last_deg": 0, "count": 24}]
     lidar = {"elevations_deg": beams, "steps_per_turn": 500, "position_m": [8, 9, -2]}

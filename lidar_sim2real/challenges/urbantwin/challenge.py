@@ -88,7 +88,7 @@ class UrbanTwin(Challenge):
             real_frames = find_frames(real, columns) if real else []
             track = truth.track if truth else demo.demo_track()
             checkpoint, notes = train_for_track(settings, track, guard, real_frames, seed, out)
-            packages = settings.model.packages()
+            packages = sorted(settings.model.packages())
             if not is_main_process():
                 return Outcome()
         checkpoint = checkpoint or "lumpi"

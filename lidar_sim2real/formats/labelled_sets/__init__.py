@@ -38,7 +38,7 @@ def _layouts() -> list[type[Layout]]:
     return sorted((layout for layout in _subclasses(Layout) if not isabstract(layout)), key=lambda cls: -cls.priority)
 
 
-def _subclasses(base: type[Layout]) -> Iterator[type[Layout]]:
+def _subclasses(base: type) -> Iterator[type[Layout]]:
     """The more specific first."""
     for subclass in base.__subclasses__():
         yield from _subclasses(subclass)

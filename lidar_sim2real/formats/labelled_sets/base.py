@@ -31,6 +31,11 @@ class CameraView:
             inside &= ~((pixels >= region[:2]) & (pixels <= region[2:])).all(axis=1)
         return inside
 
+    def faces(self, points: np.ndarray) -> np.ndarray:
+        """(N,) whether each point is near enough to the image to be the centre of an object that reaches into it."""
+        pixels, depths = self.camera.project(points)
+        return (depths > 0) & (np.abs(pixels[:, 0] - self.camera.width / 2) < 2 * self.camera.width)
+
 
 @dataclass(frozen=True, eq=False)
 class LabelledFile:
