@@ -1,8 +1,10 @@
 """Parts that a config chooses: a class named by `_target_`, and its arguments."""
 
 import inspect
+import sys
 from collections.abc import Callable, Iterator
 from difflib import get_close_matches
+from functools import partial
 from typing import Any, Self, get_type_hints
 
 from pydantic import ConfigDict, RootModel, TypeAdapter, ValidationError, field_validator
@@ -10,6 +12,7 @@ from pydantic import ConfigDict, RootModel, TypeAdapter, ValidationError, field_
 from lidar_sim2real.errors import InputError
 
 TARGET = "_target_"
+_LEAVE_THE_CALL_TO_US = {"_partial_": True, "_recursive_": False, "_convert_": "all"}
 _ARGUMENT_CHECKS = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)
 
 
@@ -53,6 +56,9 @@ class Part(RootModel[dict[str, Any]]):
         from hydra.errors import InstantiationException
         from hydra.utils import instantiate
 
+        module, _, name = self.target.rpartition(".")
+        if hasattr(sys.modules.get(module), name):  # a network asks this often, and Hydra takes milliseconds
+            return getattr(sys.modules[module], name)
         try:
             return instantiate({TARGET: self.target}, _partial_=True).func
         except InstantiationException as error:
@@ -83,7 +89,7 @@ class Part(RootModel[dict[str, Any]]):
         from hydra.utils import instantiate
 
         target = self.locate()
-        factory = instantiate(self.root, _partial_=True, _recursive_=False, _convert_="all")
+        factory = instantiate(self.root | _LEAVE_THE_CALL_TO_US)
         signature = inspect.signature(target)
         arguments = {name: value for name, value in context.items() if name in signature.parameters}
         hints = _annotations(target)
@@ -91,12 +97,8 @@ class Part(RootModel[dict[str, Any]]):
             built = _map_parts(value, lambda part: part.build(**context))
             arguments[name] = self._checked(name, built, hints.get(name, Any))
         self._check_names(signature, factory.args + positional, arguments)
-        factory.keywords.update(arguments)
-        return (
-            factory
-            if self.root.get("_partial_") and not positional
-            else target(*factory.args, *positional, **arguments)
-        )
+        call = partial(target, *factory.args, *positional, **arguments)
+        return call if self.root.get("_partial_") and not positional else call()
 
     def _checked(self, name: str, value: Any, annotation: Any) -> Any:
         try:

@@ -18,7 +18,10 @@ class Rows:
     """Arrays of one length. Indexing selects the same rows of them all."""
 
     def __getitem__(self, rows: Any) -> Self:
-        arrays = {name: value for name, value in vars(self).items() if isinstance(value, Tensor | np.ndarray)}
+        arrays: Any = {name: value for name, value in vars(self).items() if isinstance(value, Tensor | np.ndarray)}
+        if isinstance(rows, Tensor):  # much faster than indexing, forwards and backwards
+            rows = rows.nonzero()[:, 0] if rows.dtype == torch.bool else rows
+            return replace(self, **{name: tensor.index_select(0, rows) for name, tensor in arrays.items()})
         return replace(self, **{name: array[rows] for name, array in arrays.items()})
 
 

@@ -7,30 +7,34 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import torch
 
 from lidar_sim2real import Detector, detect, read_cloud
-from lidar_sim2real.detection import baselines, cloud
-from lidar_sim2real.detection.config import Model, Trained
-from lidar_sim2real.detection.network import Network, prepare
+from lidar_sim2real.detection.batch import Batch, PreparedFrame
+from lidar_sim2real.detection.config import Model, NetworkSpec
+from lidar_sim2real.detection.network import Network
 from lidar_sim2real.formats import apollo
+from lidar_sim2real.formats.sequences import find_sequences
 from lidar_sim2real.geometry.boxes import LabelledFrame
 from lidar_sim2real.metrics import contest
 from lidar_sim2real.simulation.config import Simulation, Site
 from lidar_sim2real.simulation.generator import Generator
+from lidar_sim2real.sparse.precision import best_dtype
+from lidar_sim2real.sparse.tensor import SparseTensor
 
 SETS = ("drive", "frames")
 
 
 def real_frames(data: Path, name: str) -> list[LabelledFrame]:
-    clouds, labels = (
-        apollo.find_frames(data / "contest" / name / "pcd"),
-        apollo.read_labels(data / "contest" / name / "label"),
-    )
-    return [LabelledFrame(read_cloud(path), labels[s][n]) for s in clouds for n, path in clouds[s].items()]
+    sequences = find_sequences(data / "contest" / name / "pcd")
+    labels = apollo.read_labels(data / "contest" / name / "label")
+    return [
+        LabelledFrame(frame.read(), labels[sequence][frame_id])
+        for sequence, frames in sequences.items()
+        for frame_id, frame in frames.items()
+    ]
 
 
 def matched(detector: Detector, frames: list[LabelledFrame]) -> list:
@@ -68,10 +72,15 @@ def accuracy(data: Path, checkpoint: str) -> None:
 
 def sensors(checkpoint: str) -> None:
     print("\n| Simulated sensor | mAP (vehicle, pedestrian, cyclist) |\n|---|---|")
-    site, detector = Site.load("street").replace(frames_per_scene=4), Detector.load(checkpoint)
+    site = Site.load("street").replace(frames_per_scene=4)
+    detector = Detector.load(checkpoint)
     for sensor in ("kitti", "apollo", "ouster", "beams40", "beams32"):
         frames = list(Generator(Simulation(site=site, sensor=sensor, seed=1000)).frames(32))
         print(f"| {sensor} | {summary(matched(detector, frames))} |")
+
+
+def backbone_features(network: Network, frames: list[PreparedFrame]) -> SparseTensor:
+    return network.backbone(network.encoder(Batch(frames).grid))
 
 
 def speed(data: Path, checkpoint: str, sweeps: int = 64) -> None:
@@ -88,15 +97,11 @@ def speed(data: Path, checkpoint: str, sweeps: int = 64) -> None:
         rate = 1 / best_seconds(partial(Detector.load(checkpoint, thorough), points))
         print(f"| ours, one `detector(points)` call{', thorough' * thorough} | {rate:.1f} | |")
     for name in ("pointpillars", "second"):
-        model = Model.load(name)
-        backbone, clouds = Network(Trained(model=model, classes=("Car",))).backbone.eval(), [prepare(model, points)]
-        for dtype in dict.fromkeys((torch.float32, cloud.best_dtype())):
-            with (
-                patch.object(cloud, "best_dtype", return_value=dtype),
-                patch.object(baselines, "best_dtype", return_value=dtype),
-                torch.inference_mode(),
-            ):
-                rate = 1 / best_seconds(partial(backbone, clouds, torch.device("cpu")))
+        network = Network(NetworkSpec.of(Model.load(name), Simulation(site="street"))).eval()
+        prepared = [network.preprocessor()(points)]
+        for dtype in dict.fromkeys((torch.float32, best_dtype())):
+            with torch.autocast("cpu", torch.bfloat16, enabled=dtype == torch.bfloat16), torch.inference_mode():
+                rate = 1 / best_seconds(partial(backbone_features, network, prepared))
             print(f"| {name}, network alone, {str(dtype).removeprefix('torch.')} | {rate:.1f} | {ours / rate:.1f}× |")
 
 

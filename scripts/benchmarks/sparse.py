@@ -30,7 +30,8 @@ class Block(nn.Module):
         self.ours = ours
         if ours:
             layer = {"same": SubmanifoldConv, "down": StridedConv, "up": InverseConv}[kind]
-            self.convolution, self.norm = layer(inputs, outputs, *window, dims=dims), NormAct(outputs)
+            self.convolution = layer(inputs, outputs, *window, dims=dims)
+            self.norm = NormAct(outputs)
         else:
             name = {"same": "SubMConv", "down": "SparseConv", "up": "SparseInverseConv"}[kind]
             key = f"{'same' if kind == 'same' else 'down'}{level}"
@@ -50,12 +51,14 @@ class UNet(nn.Module):
 
     def __init__(self, ours: bool, widths: tuple[int, ...] = (32, 64, 96, 128), level: int = 0):
         super().__init__()
-        block, width = partial(Block, ours, 2), widths[0]
+        block = partial(Block, ours, 2)
+        width = widths[0]
         self.before = nn.Sequential(*(block("same", width, width, level, 3) for _ in range(2)))
         self.deeper = None
         if len(widths) > 1:
             self.deeper = nn.Sequential(block("down", width, widths[1], level, 2, 2), UNet(ours, widths[1:], level + 1))
-            self.up, self.after = block("up", widths[1], width, level, 2), block("same", width, width, level, 3)
+            self.up = block("up", widths[1], width, level, 2)
+            self.after = block("same", width, width, level, 3)
 
     def forward(self, tensor):
         tensor = self.before(tensor)
@@ -89,7 +92,8 @@ def best_ms(run: Callable[[], object], repeats: int) -> float:
 
 def compare(name: str, build: Callable[[bool], nn.Module], cells: Tensor, shape: tuple, channels: int, repeats: int):
     features = torch.randn(len(cells), channels)
-    ours, theirs = build(True), build(False).eval()
+    ours = build(True)
+    theirs = build(False).eval()
 
     def run_ours(dtype: torch.dtype) -> SparseTensor:
         return ours(SparseTensor(features.to(dtype), cells, shape, 1))
@@ -103,7 +107,8 @@ def compare(name: str, build: Callable[[bool], nn.Module], cells: Tensor, shape:
             module.momentum = 1.0
     run_ours(torch.float32)
     theirs.load_state_dict(ours.state_dict())
-    reference, peer_ms = run_theirs(), best_ms(run_theirs, repeats)
+    reference = run_theirs()
+    peer_ms = best_ms(run_theirs, repeats)
     expected = reference.features[np.lexsort(reference.indices.numpy().T[::-1])]
     for dtype in dict.fromkeys([torch.float32, best_dtype()]):
         ours.eval()

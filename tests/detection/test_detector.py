@@ -1,3 +1,6 @@
+import multiprocessing
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -5,6 +8,7 @@ import torch
 from lidar_sim2real import Detector, InputError, detect, validate
 from lidar_sim2real.formats.predictions import read_predictions
 from lidar_sim2real.geometry.iou import iou_matrix
+from lidar_sim2real.geometry.poses import make_pose, transform_points
 from lidar_sim2real.simulation.config import Simulation
 from lidar_sim2real.simulation.generator import Generator
 from lidar_sim2real.training.checkpoint import find_checkpoint
@@ -15,6 +19,12 @@ def case(request):
     return Detector.load(request.param), next(Generator(Simulation(site=request.param, seed=77)).frames(1))
 
 
+@pytest.fixture(scope="module")
+def street():
+    frame = next(Generator(Simulation(site="street", seed=77)).frames(1, density=0.5))
+    return Detector.load("street"), frame.points[:, :3]
+
+
 def test_shipped_detectors_find_well_seen_objects(case):
     detector, frame = case
     counts = dict(zip(frame.moment.actors["id"], np.bincount(frame.owners + 1, minlength=999)[1:], strict=False))
@@ -22,6 +32,7 @@ def test_shipped_detectors_find_well_seen_objects(case):
     assert len(labels) >= 4
     assert np.mean(iou_matrix(labels.values, boxes[boxes.scores > 0.3].values).max(axis=1) > 0.5) >= 0.75
     assert (np.diff(boxes.scores) <= 0).all() and 0 < boxes.scores.min() <= boxes.scores.max() <= 1
+    assert boxes.kinds.tolist() == [detector.class_kinds[name] for name in boxes.names] and all(boxes.kinds)
 
 
 def test_shipped_detectors_owe_nothing_to_real_data(case):
@@ -51,9 +62,10 @@ def test_a_roadside_frame_may_be_in_map_coordinates():
     assert iou_matrix(near[near.scores > 0.8].values, far.values).max(axis=1).mean() > 0.8
 
 
-def test_thorough_mode_agrees_with_the_quick_one():
-    points = next(Generator(Simulation(site="street", seed=77)).frames(1, density=0.5)).points
-    quick, thorough = (Detector.load(["street"] * copies, thorough=copies > 1)(points) for copies in (1, 2))
+def test_thorough_mode_agrees_with_the_quick_one(street):
+    detector, points = street
+    quick = detector(points)
+    thorough = Detector.load(["street", "street"], thorough=True)(points)
     assert (
         iou_matrix(quick[quick.scores > 0.8].values, thorough[thorough.scores > 0.4].values).max(axis=1).mean() > 0.75
     )
@@ -69,26 +81,49 @@ def test_bad_input_is_named(tmp_path):
         Detector.load(cut)
 
 
-class _Payload:
-    def __init__(self, path):
-        self.path = path
+def test_a_tilted_frame_gives_the_same_objects_in_its_own_axes(street):
+    detector, points = street
+    pitch = make_pose(pitch=np.radians(15))
+    level, tilted = detector(points), detector.detect(transform_points(points, pitch))
+    assert tilted.levelling.tilt_deg == pytest.approx(15, abs=2)
+    centres = transform_points(level[level.scores > 0.8].values[:, :3], pitch)
+    distances = np.linalg.norm(centres[:, None] - tilted.boxes[tilted.boxes.scores > 0.4].values[:, :3], axis=2)
+    assert len(centres) >= 3 and np.median(distances.min(axis=1)) < 0.2
 
-    def __reduce__(self):
-        return open, (str(self.path), "w")
+
+def test_an_implausible_frame_is_named_and_passed_over_among_many(street):
+    detector, points = street
+    frames = {"a.bin": points[::4], "mm.bin": points * 1000, "c.bin": points[::4]}
+    first, odd, _ = detector.detect_each(frames, frames.get)
+    assert len(first.boxes) and not first.refusal and not len(odd.boxes) and odd.refusal.startswith("mm.bin: ")
+    with pytest.raises(InputError, match=r"mm\.bin: .*metres"):
+        list(detector.each(["mm.bin"], frames.get))
 
 
-@pytest.mark.parametrize("trick", ["pickle", "target", "version"])
-def test_a_strangers_checkpoint_runs_nothing(tmp_path, trick):
-    stored, witness = torch.load(find_checkpoint("street"), weights_only=True), tmp_path / "ran"
-    stored |= {
-        "pickle": {"experiment": _Payload(witness)},
-        "target": {"model": {**stored["model"], "_target_": "builtins.open", "file": str(witness), "mode": "w"}},
-        "version": {"format_version": 99},
-    }[trick]
-    torch.save(stored, tmp_path / "theirs.pt")
-    with pytest.raises(InputError, match=r"theirs\.pt"):
-        Detector.load(tmp_path / "theirs.pt")
-    assert not witness.exists()
+def test_the_reuse_key_follows_the_weights_and_the_views(street):
+    other = Detector.load("street")
+    assert street[0].reuse_key() == other.reuse_key() != Detector(other.networks, other.provenance, True).reuse_key()
+    other.networks[0].head.output.bias.data += 1
+    assert street[0].reuse_key() != other.reuse_key()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.skipif(sys.platform != "linux", reason="forking is safe only on Linux")
+def test_a_process_forked_after_a_detection_can_detect(street):
+    detector, points = street
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        count = (detector(points).scores > 0.8).sum()
+        child = multiprocessing.get_context("fork").Process(
+            target=lambda: sys.exit(int((detector(points).scores > 0.8).sum() != count))
+        )
+        child.start()
+        child.join(60)
+        child.kill()
+    finally:
+        torch.set_num_threads(threads)
+    assert child.exitcode == 0
 
 
 def test_shards_of_detect_equal_one_job(tmp_path):

@@ -1,10 +1,13 @@
 """Sparse layers against dense convolution and against spconv."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 from torch import nn
 from torch.nn import functional
 
+from lidar_sim2real.sparse import spconv_backend
 from lidar_sim2real.sparse.layers import InverseConv, StridedConv, SubmanifoldConv, set_backend
 from lidar_sim2real.sparse.tensor import SparseTensor
 
@@ -120,6 +123,30 @@ def test_one_checkpoint_runs_on_both_back_ends(shape, size, stride, padding, cou
         theirs = model(random_tensor(shape, 4, count=count))
     assert bool(theirs.sites.spconv_pairs) == (count != 0) and not ours.sites.spconv_pairs
     assert_close(ours.features, theirs.features, 1e-5)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("threads", [1], indirect=True)
+def test_threads_can_share_a_model_on_spconv(threads):
+    pytest.importorskip("spconv.pytorch")
+    model = nn.Sequential(StridedConv(8, 8), *(SubmanifoldConv(8, 8) for _ in range(4)), InverseConv(8, 8))
+    model.requires_grad_(False)
+    inputs = [random_tensor((30 + size, 30), 8) for size in range(40)]
+    expected = [model(tensor).features for tensor in inputs]
+    set_backend(model, "spconv")
+    with ThreadPoolExecutor(4, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+        for output, features in zip(pool.map(model, inputs), expected, strict=True):
+            assert_close(output.features, features, 1e-5)
+
+
+def test_spconvs_cpu_build_is_not_chosen_for_cuda():
+    constants = pytest.importorskip("spconv.cppconstants")
+    assert spconv_backend.supports_cuda() == bool(constants.COMPILED_CUDA_ARCHS)
+
+
+def test_a_dense_grid_survives_being_sparse():
+    grid = torch.randn(2, 3, 4, 5)
+    assert torch.equal(SparseTensor.from_dense(grid).dense(), grid)
 
 
 def test_autocast_computes_in_bfloat16_and_keeps_float32_gradients():

@@ -1,0 +1,113 @@
+"""Configs, and the networks that are built from them."""
+
+import inspect
+
+import numpy as np
+import pytest
+import torch
+
+from lidar_sim2real import Boxes, InputError
+from lidar_sim2real.detection.batch import Batch
+from lidar_sim2real.detection.config import Model, NetworkSpec
+from lidar_sim2real.detection.network import Network
+from lidar_sim2real.parts import Part
+from lidar_sim2real.settings import CONFIGS
+from lidar_sim2real.settings.yaml_files import read_yaml
+from lidar_sim2real.simulation.config import Rig, Simulation
+
+FORMAT_1 = {
+    "sparse_unet": {"backbone": "sparse_unet"},
+    "second": {"backbone": "second", "cell_m": 0.1, "widths": [16, 32, 64], "refiner_widths": None, "reach_m": 51.2},
+    "pointpillars": {"backbone": "pointpillars", "widths": [64, 128, 256], "refiner_widths": None, "reach_m": 51.2},
+}
+
+
+def network(model, **changes):
+    torch.manual_seed(0)
+    model = Model.load(model).replace(sensor_at_origin=True, **changes)
+    return Network(NetworkSpec(model=model, classes=("Car",), kinds=("car",)))
+
+
+def car_on_a_road(intensity=0.5):
+    rng = np.random.default_rng(0)
+    road = rng.uniform((-3, -3, -1.7), (3, 3, -1.69), (800, 3))
+    car = rng.uniform((0, 1, -1.4), (3, 2.6, -0.2), (300, 3))
+    points = np.pad(np.vstack([road, car]), [(0, 0), (0, 1)], constant_values=intensity)
+    return points, Boxes.of([1.5, 1.8, -0.95, 3, 1.6, 1.5, 0], ["Car"])
+
+
+@pytest.fixture(scope="module")
+def presets():
+    return {name: Model.load(name) for name in FORMAT_1}
+
+
+@pytest.mark.parametrize("name", FORMAT_1)
+def test_a_model_file_of_format_1_builds_the_same_network_as_its_preset(name, presets):
+    assert network(FORMAT_1[name] | {"kin": [["Car", "Truck"]]}).stored_spec() == network(presets[name]).stored_spec()
+
+
+def test_the_configs_of_parts_list_all_their_settings():
+    supplied = {*Model.model_fields, "in_channels", "in_layers", "stride_m", "classes", "class_kinds"}
+    for path in (CONFIGS / "model").glob("*/*.yaml"):
+        if "_target_" in (config := read_yaml(path)):
+            assert set(inspect.signature(Part(config).locate()).parameters) - supplied <= set(config), path
+
+
+@pytest.mark.parametrize("name", FORMAT_1)
+def test_every_weight_learns_from_intensity_and_an_empty_frame_does_no_harm(name, presets):
+    model = network(presets[name], extra_channels=1, widths=(8, 8, 8))
+    prepare = model.preprocessor()
+    empty = prepare(np.empty((0, 4)))
+    dark, bright = (model.losses(Batch([prepare(*car_on_a_road(level)), empty])) for level in (0, 1))
+    sum(bright.values()).backward()
+    assert dark["box"] != bright["box"]
+    assert all(weight.grad.isfinite().all() and weight.grad.any() for weight in model.parameters())
+    assert sum(model.losses(Batch([empty])).values()).isfinite()
+
+
+def test_a_batch_gives_each_frame_the_boxes_that_it_gets_alone(presets):
+    model = network(presets["sparse_unet"], widths=(8, 8, 8)).eval()
+    points, _ = car_on_a_road()
+    frames = [model.preprocessor()(each) for each in (points, points[:0], points * (-2, 1, 1, 1))]
+    together = model.predict(Batch(frames))
+    assert len(together[0]) and not len(together[1])
+    for frame, boxes in zip(frames, together, strict=True):
+        np.testing.assert_allclose(model.predict(Batch([frame]))[0].values, boxes.values, atol=1e-4)
+
+
+def test_under_autocast_losses_stay_float32(presets):
+    model = network(presets["sparse_unet"], widths=(8, 8, 8))
+    batch = Batch([model.preprocessor()(*car_on_a_road())])
+    with torch.autocast("cpu", torch.bfloat16):
+        assert model(batch)[0].features.dtype == torch.bfloat16
+        assert {loss.dtype for loss in model.losses(batch).values()} == {torch.float32}
+
+
+@pytest.mark.parametrize(
+    ("site", "other_rig", "given", "expected"),
+    [
+        ("street", "random", None, True),
+        ("lumpi", "random_roadside", None, False),
+        ("street", "random_roadside", None, False),
+        ("lumpi", "lumpi", True, True),
+    ],
+)
+def test_the_sensor_is_at_the_origin_only_if_the_training_rigs_have_it_there(site, other_rig, given, expected, presets):
+    model = presets["second"].replace(sensor_at_origin=given)
+    assert NetworkSpec.of(model, Simulation(site=site), [Rig.load(other_rig)]).model.sensor_at_origin is expected
+
+
+@pytest.mark.parametrize(
+    ("role", "change", "message"),
+    [
+        ("loss", {"box_wieght": 2}, "box_wieght.*It takes box_weight"),
+        ("loss", {"box_weight": -1}, "box_weight=-1.*greater than or equal to 0"),
+        ("head", {"_target_": "no_such_package.Head"}, "no_such_package.Head' can't be imported"),
+        ("head", {"_target_": "torch.nn.Identity"}, "must be a subclass of .*heads.Head"),
+        ("backbone", {"_target_": "lidar_sim2real.detection.dense_backbones.Second"}, "voxels"),
+    ],
+)
+def test_a_part_that_cannot_work_is_named(role, change, message, presets):
+    model = presets["sparse_unet"]
+    with pytest.raises(InputError, match=message):
+        network(model, **{role: getattr(model, role).root | change})
