@@ -1,0 +1,3 @@
+_target_: my_detector.backbone.ShallowBackbone
+width: 64
+blocks: 2

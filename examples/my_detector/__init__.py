@@ -1,0 +1,1 @@
+"""A backbone, a head, an augmentation and a data set that live outside lidar-sim2real."""
