@@ -10,6 +10,7 @@ from lidar_sim2real.parts import Part
 from lidar_sim2real.settings import Preset, Settings
 from lidar_sim2real.simulation.config import Rig, Simulation
 
+Name = Annotated[str, Field(max_length=256)]
 Width = Annotated[int, Field(gt=0, le=1024)]
 Widths = Annotated[tuple[Width, ...], Field(min_length=3, max_length=6)]
 Depth = Annotated[int, Field(ge=1, le=8)]
@@ -39,10 +40,9 @@ class Model(Preset):
     second_stage: Part | None = None
     post_processing: Part
 
-    @model_validator(mode="before")
     @classmethod
-    def _upgrade(cls, source: Any) -> Any:
-        values = cls.values_of(source)
+    def values_of(cls, source: Any) -> Any:
+        values = super().values_of(source)
         return upgraded_model(values) if isinstance(values, dict) else values
 
     def parts(self) -> dict[str, Part]:
@@ -64,8 +64,8 @@ class NetworkSpec(Settings):
     """All that is needed to build a network. A checkpoint stores it."""
 
     model: Model
-    classes: Annotated[tuple[str, ...], Field(min_length=1, max_length=256)]
-    kinds: tuple[str, ...]  # of each class
+    classes: Annotated[tuple[Name, ...], Field(min_length=1, max_length=256)]
+    kinds: tuple[Name, ...]  # of each class
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
@@ -81,6 +81,10 @@ class NetworkSpec(Settings):
             model = model.replace(sensor_at_origin=on_vehicles and simulation.twin is None)
         class_kinds = simulation.labels.class_kinds()
         return cls(model=model, classes=tuple(class_kinds), kinds=tuple(class_kinds.values()))
+
+    @property
+    def sensor_at_origin(self) -> bool:
+        return bool(self.model.sensor_at_origin)
 
     @property
     def class_kinds(self) -> dict[str, str]:

@@ -45,7 +45,7 @@ class Detector:
         spec = networks[0].spec
         self.classes = list(spec.classes)
         self.class_kinds = spec.class_kinds
-        self.sensor_at_origin = any(network.spec.model.sensor_at_origin for network in networks)
+        self.sensor_at_origin = any(network.spec.sensor_at_origin for network in networks)
         self._preprocessors = [network.preprocessor() for network in networks]
         self._views = _THOROUGH_VIEWS if thorough else [View()]
 

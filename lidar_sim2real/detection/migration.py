@@ -7,6 +7,7 @@ from lidar_sim2real.parts import TARGET, Part
 Weight = TypeVar("Weight")
 
 _REFINER_WIDTHS = (32, 64, 96, 128)
+_MOVED_TO_POST_PROCESSING = {"kin": "confusable_classes", "second_class": "multi_label"}
 _MOVED_WEIGHTS = {
     "head.": "head.output.",
     "refiner.head.": "second_stage.output.",
@@ -55,20 +56,35 @@ def _second_stage(widths: Any) -> dict[str, Any] | None:
 
 
 def upgraded_model(model: dict[str, Any]) -> dict[str, Any]:
-    """A model config with any keys of format 1 turned into parts. Other configs come back as they are."""
+    """A model config with any keys of format 1 turned into parts. Other configs come back as they are.
+
+    The two styles meet when an override in one is applied to a file in the other.
+    """
     model = dict(model)
+    parts: dict[str, Any] = {}
     if isinstance(model.get("backbone"), str):
-        model |= _first_stage(model["backbone"])
-        if "coder" not in model:
-            model["coder"] = _part("coders.ResidualCoder")
-            model["post_processing"] = _part("postprocessing.BoxVoting")
-            model.setdefault("refiner_widths", _REFINER_WIDTHS)
+        parts = _first_stage(model.pop("backbone"))
+        if _is_whole(model.get("coder")):  # today's style, so the name was given last, and replaces the first stage
+            model = {key: value for key, value in model.items() if key not in parts}
+        else:
+            parts["coder"] = _part("coders.ResidualCoder")
+            parts["second_stage"] = _second_stage(model.pop("refiner_widths", _REFINER_WIDTHS))
+            parts["post_processing"] = _part("postprocessing.BoxVoting")
     if "refiner_widths" in model:
         model["second_stage"] = _second_stage(model.pop("refiner_widths"))
-    for old, new in (("kin", "confusable_classes"), ("second_class", "multi_label")):
-        if old in model and "post_processing" in model:
-            model["post_processing"] = Part.model_validate(model["post_processing"]).root | {new: model.pop(old)}
-    return model
+    post_processing = {new: model.pop(old) for old, new in _MOVED_TO_POST_PROCESSING.items() if old in model}
+    model = _merged(parts, model)
+    return _merged(model, {"post_processing": post_processing}) if post_processing else model
+
+
+def _is_whole(part: Any) -> bool:
+    return isinstance(part, Part) or (isinstance(part, dict) and TARGET in part)
+
+
+def _merged(base: Any, changes: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(changes, dict)) or _is_whole(changes):
+        return changes
+    return base | {key: _merged(base.get(key), value) for key, value in changes.items()}
 
 
 def upgraded_weights(weights: dict[str, Weight]) -> dict[str, Weight]:

@@ -54,7 +54,8 @@ def _usable(points: np.ndarray, columns: int, reach_m: float) -> np.ndarray:
         x, y, z = points[row, 0], points[row, 1], points[row, 2]
         # NaN fails these tests, and some sensors store a missing return as the origin.
         if abs(x) < reach_m and abs(y) < reach_m and abs(z) < reach_m and (x != 0 or y != 0 or z != 0):
-            for column in range(columns):
+            kept[count, 0], kept[count, 1], kept[count, 2] = x, y, z
+            for column in range(3, columns):
                 kept[count, column] = points[row, column] if np.isfinite(points[row, column]) else 0
             count += 1
     return kept[:count]

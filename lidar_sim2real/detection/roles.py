@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from pydantic_core import to_jsonable_python
 from torch import nn
 
 from lidar_sim2real.detection.assigners import Assigner
@@ -27,6 +28,8 @@ BASE_CLASSES: dict[str, type] = {
     "post_processing": PostProcessor,
 }
 PART_CLASSES = (*BASE_CLASSES.values(), BoxLoss)
+# A part may have its own widths, depth or coder. With its own value of one of these, it would not fit the others.
+_AGREED_ON = {"cell_m", "reach_m", "extra_channels", "classes", "class_kinds", "in_channels", "in_layers", "stride_m"}
 
 
 class PartBuilder:
@@ -44,7 +47,14 @@ class PartBuilder:
     def __call__(self, role: str) -> Any:
         """The part in this role, or None if the model has none."""
         part = self.spec.model.parts().get(role)
-        return None if part is None else part.build(**self.context)
+        if part is None:
+            return None
+        for name, value in part.root.items():
+            if name in _AGREED_ON and name in self.context and value != to_jsonable_python(self.context[name]):
+                raise InputError(f"model.{role}.{name} can't differ from the whole model's, {self.context[name]}.")
+        if part.root.get("_partial_"):
+            raise InputError(f"model.{role} can't be _partial_: the network passes its own arguments by name.")
+        return part.build(**self.context)
 
     def explicit_spec(self) -> NetworkSpec:
         """The spec with the defaults of its parts written out, but for those that `context` fills."""

@@ -55,6 +55,8 @@ class Checkpoint:
         Building stops as soon as the network outgrows its weights. `source` names the file in errors.
         """
         use_one_thread_after_forks()
+        if any(weight.isnan().any() for weight in self.weights.values()):
+            raise InputError(f"{source} holds weights that are NaN, as a training that diverged leaves them.")
         stored_values = sum(weight.numel() for weight in self.weights.values())
         try:
             with _AllocationLimit(2 * stored_values + _SPARE_VALUES):
@@ -105,8 +107,8 @@ def is_trained(path: Path, inputs: str) -> bool:
 
 
 def _for_storage(weight: Tensor) -> Tensor:
-    is_matrix = weight.ndim > 1 and weight.is_floating_point()
-    return weight.detach().to("cpu", torch.float16 if is_matrix else weight.dtype, copy=True)
+    float_dtype = torch.float16 if weight.ndim > 1 else torch.float32
+    return weight.detach().to("cpu", float_dtype if weight.is_floating_point() else weight.dtype, copy=True)
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -118,6 +118,13 @@ def test_a_huge_network_is_refused_before_it_is_built(source, model, message):
     assert megabytes_allocated(load, altered(source, model, weights={}), message) < 40
 
 
+def test_a_diverged_training_is_refused():
+    weights = torch.load(FIXTURE, weights_only=True)["weights"]
+    weights["head.output.bias"][0] = torch.nan
+    with pytest.raises(InputError, match="NaN"):
+        Detector.load(altered(weights=weights))
+
+
 def test_a_small_file_cannot_stand_for_a_vast_one():
     nested = [0]
     for _ in range(40):

@@ -46,6 +46,16 @@ def test_a_model_file_of_format_1_builds_the_same_network_as_its_preset(name, pr
     assert network(FORMAT_1[name] | {"kin": [["Car", "Truck"]]}).stored_spec() == network(presets[name]).stored_spec()
 
 
+def test_overrides_in_one_style_apply_to_a_model_in_the_other(presets):
+    old_file = Model.load(FORMAT_1["second"] | {"kin": [["Car", "Van"]], "loss": {"box": {"beta": 0.5}}})
+    assert old_file.loss.root["box"]["beta"] == 0.5 and old_file.loss.root["quality_slope"] == 0
+    assert old_file.post_processing.root["confusable_classes"] == [["Car", "Van"]]
+    old_keys = {"backbone": "second", "refiner_widths": None, "second_class": True}
+    new_file = Model.load(presets["sparse_unet"].model_dump() | old_keys)
+    assert (new_file.encoder.target, new_file.second_stage) == (presets["second"].encoder.target, None)
+    assert new_file.post_processing.root == presets["sparse_unet"].post_processing.root | {"multi_label": True}
+
+
 def test_the_configs_of_parts_list_all_their_settings():
     supplied = {*Model.model_fields, "in_channels", "in_layers", "stride_m", "classes", "class_kinds"}
     for path in (CONFIGS / "model").glob("*/*.yaml"):
@@ -103,6 +113,7 @@ def test_the_sensor_is_at_the_origin_only_if_the_training_rigs_have_it_there(sit
         ("loss", {"box_wieght": 2}, "box_wieght.*It takes box_weight"),
         ("loss", {"box_weight": -1}, "box_weight=-1.*greater than or equal to 0"),
         ("head", {"_target_": "no_such_package.Head"}, "no_such_package.Head' can't be imported"),
+        ("encoder", {"cell_m": 0.05}, "model.encoder.cell_m can't differ"),
         ("head", {"_target_": "torch.nn.Identity"}, "must be a subclass of .*heads.Head"),
         ("backbone", {"_target_": "lidar_sim2real.detection.dense_backbones.Second"}, "voxels"),
     ],
