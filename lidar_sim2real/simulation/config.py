@@ -1,28 +1,22 @@
 """Everything that decides what the simulator makes."""
 
-import hashlib
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
-from pydantic import (
-    AfterValidator,
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import AfterValidator, Field, NonNegativeInt, model_validator
 
 from lidar_sim2real.guard.provenance import RealFrame
+from lidar_sim2real.kinds import KINDS, Kind, kind_of
 from lidar_sim2real.settings import Preset, Settings
 
-Kind = Literal["car", "small_van", "van", "truck", "bus", "person", "bicycle", "motorcycle"]
-Share = Annotated[float, Field(ge=0, le=1)]
-Triple = tuple[float, float, float]
-Size = tuple[PositiveFloat, PositiveFloat, PositiveFloat]
+MOST_BEAMS = 1024  # of one sensor
+MOST_LIDARS = 32
+MOST_RAYS = 10_000_000  # of a rig, in one frame
+MOST_ROAD_USERS = 10_000  # in one scene
+MOST_CLUTTERED_ROAD_M = 20_000  # `clutter` times the length of a road
+RANDOM_STEPS_PER_TURN = (1024, 1500, 1800, 2048, 2200)
 
 
 def _ordered(span: tuple[float, float]) -> tuple[float, float]:
@@ -31,46 +25,72 @@ def _ordered(span: tuple[float, float]) -> tuple[float, float]:
     return span
 
 
-Span = Annotated[tuple[NonNegativeFloat, NonNegativeFloat], AfterValidator(_ordered)]
+def _lowest_corner_first(bounds: tuple[float, ...]) -> tuple[float, ...]:
+    if any(low >= high for low, high in zip(bounds[:3], bounds[3:], strict=True)):
+        raise ValueError("give the lowest x, y and z, and then the highest x, y and z")
+    return bounds
+
+
+End = TypeVar("End")
+SpanOf = Annotated[tuple[End, End], AfterValidator(_ordered)]
+Span = SpanOf[Annotated[float, Field(ge=0)]]
+Share = Annotated[float, Field(ge=0, le=1)]
+Weight = Annotated[float, Field(ge=0, le=1e9)]
+Coordinate = Annotated[float, Field(ge=-10_000, le=10_000)]
+Position = tuple[Coordinate, Coordinate, Coordinate]
+Bounds = Annotated[tuple[float, float, float, float, float, float], AfterValidator(_lowest_corner_first)]
+Elevation = Annotated[float, Field(ge=-90, le=90)]
+Extent = Annotated[float, Field(gt=0, le=100)]
+Factor = Annotated[float, Field(ge=0.1, le=10)]
+Exponent = Annotated[float, Field(ge=-10, le=10)]
+# A checkpoint stores its simulation, and may be read from another folder.
+AbsolutePath = Annotated[Path, AfterValidator(Path.absolute)]
 
 
 class BeamRun(Settings):
     """Evenly spaced beams."""
 
-    first_deg: float
-    last_deg: float
-    count: PositiveInt
+    first_deg: Elevation
+    last_deg: Elevation
+    count: Annotated[int, Field(gt=0, le=MOST_BEAMS)]
 
 
 class Lidar(Settings):
     name: str = "lidar"
-    elevations_deg: Annotated[tuple[float | BeamRun, ...], Field(min_length=1)]
-    steps_per_turn: PositiveInt
-    position_m: Triple = (0, 0, 0)
-    rotation_deg: Triple = (0, 0, 0)  # yaw, pitch, roll
-    min_range_m: NonNegativeFloat = 0.8
-    max_range_m: PositiveFloat = 120
-    dark_range_m: PositiveFloat = 90  # where a 10 % reflector, seen head-on, returns half its pulses
-    noise_m: NonNegativeFloat = 0.015
-    divergence_mrad: NonNegativeFloat = 2
+    elevations_deg: Annotated[tuple[Elevation | BeamRun, ...], Field(min_length=1)]
+    steps_per_turn: Annotated[int, Field(gt=0, le=36_000)]
+    position_m: Position = (0, 0, 0)
+    rotation_deg: tuple[float, float, float] = (0, 0, 0)  # yaw, pitch, roll
+    min_range_m: Annotated[float, Field(ge=0)] = 0.8
+    max_range_m: Annotated[float, Field(gt=0, le=10_000)] = 120
+    # Where a 10 % reflector, seen head-on, returns half its pulses.
+    dark_range_m: Annotated[float, Field(gt=0, le=1e9)] = 90
+    noise_m: Annotated[float, Field(ge=0, le=10)] = 0.015
+    divergence_mrad: Annotated[float, Field(ge=0, le=100)] = 2
     drop_rate: Share = 0.02
-    sweep_s: NonNegativeFloat = 0.1
+    sweep_s: Annotated[float, Field(ge=0, le=1)] = 0.1
     # For each beam from the top, and each equal sector of azimuth from -π: the share of rays that can come back.
     keep: tuple[tuple[Share, ...], ...] = ()
 
     @model_validator(mode="after")
-    def _keeps_every_beam(self) -> Self:
-        if self.keep and (
-            len(self.keep) != len(self.elevations()) or {*map(len, self.keep)} != {len(self.keep[0]) or 1}
-        ):
+    def _is_consistent(self) -> Self:
+        if self.beam_count() > MOST_BEAMS:
+            raise ValueError(f"a sensor has at most {MOST_BEAMS} beams, not {self.beam_count()}")
+        if self.min_range_m >= self.max_range_m:
+            raise ValueError("`min_range_m` must be below `max_range_m`")
+        row_lengths = {len(row) for row in self.keep}
+        if self.keep and (len(self.keep) != self.beam_count() or len(row_lengths) > 1 or 0 in row_lengths):
             raise ValueError("`keep` needs one row for each beam, all equally long")
         return self
 
+    def beam_count(self) -> int:
+        return sum(run.count if isinstance(run, BeamRun) else 1 for run in self.elevations_deg)
+
     def elevations(self) -> np.ndarray:
-        """Radians, from the top beam down."""
+        """(beams,) in radians, from the top beam down."""
         runs = [
-            np.linspace(e.first_deg, e.last_deg, e.count) if isinstance(e, BeamRun) else [e]
-            for e in self.elevations_deg
+            np.linspace(run.first_deg, run.last_deg, run.count) if isinstance(run, BeamRun) else [run]
+            for run in self.elevations_deg
         ]
         return np.radians(np.sort(np.concatenate(runs))[::-1])
 
@@ -78,10 +98,10 @@ class Lidar(Settings):
 class RandomLidars(Settings):
     """Sensors drawn afresh for every scene."""
 
-    count: tuple[PositiveInt, PositiveInt] = (1, 1)
-    beams: tuple[PositiveInt, ...] = (32, 40, 64, 128)
-    height_m: Span = (1.4, 2.2)
-    distance_m: Span = (0, 0)  # from the rig's origin
+    count: SpanOf[Annotated[int, Field(gt=0, le=MOST_LIDARS)]] = (1, 1)
+    beams: Annotated[tuple[Annotated[int, Field(gt=0, le=MOST_BEAMS)], ...], Field(min_length=1)] = (32, 40, 64, 128)
+    height_m: SpanOf[Annotated[float, Field(ge=0, le=50)]] = (1.4, 2.2)
+    distance_m: SpanOf[Annotated[float, Field(ge=0, le=1000)]] = (0, 0)  # from the rig's origin
 
 
 class Rig(Preset):
@@ -92,15 +112,22 @@ class Rig(Preset):
     mount: Literal["fixed", "vehicle"]
     lidars: tuple[Lidar, ...] = ()
     random: RandomLidars | None = None
-    ground_z_m: float = 0  # the height of the ground in the rig's axes
-    tilt_deg: NonNegativeFloat = 0.5  # spread of each scene's unknown pitch and roll
+    ground_z_m: Coordinate = 0  # the height of the ground in the rig's axes
+    tilt_deg: Annotated[float, Field(ge=0, le=45)] = 0.5  # spread of each scene's unknown pitch and roll
     variation: Share = 1  # how far noise, sensitivity and beam calibration wander between scenes
     motion_compensated: bool = True  # whether the rig's own motion within a sweep has been taken out
 
     @model_validator(mode="after")
-    def _has_sensors(self) -> Self:
-        if not self.lidars and not self.random:
+    def _has_sensors_within_limits(self) -> Self:
+        rays = [lidar.beam_count() * lidar.steps_per_turn for lidar in self.lidars]
+        if self.random:
+            rays += [max(self.random.beams) * max(RANDOM_STEPS_PER_TURN)] * self.random.count[1]
+        if not rays:
             raise ValueError("a rig needs `lidars` or `random`")
+        if len(rays) > MOST_LIDARS:
+            raise ValueError(f"a rig has at most {MOST_LIDARS} sensors, not {len(rays)}")
+        if sum(rays) > MOST_RAYS:
+            raise ValueError(f"a rig casts at most {MOST_RAYS:,} rays a frame, not {sum(rays):,}")
         return self
 
     @classmethod
@@ -115,9 +142,10 @@ class Rig(Preset):
 class LabelRule(Settings):
     """How a target labels one kind of road user."""
 
-    classes: Annotated[dict[str, PositiveFloat], Field(min_length=1)]  # class names, and how often each is used
-    size_m: Size | None = None  # the median label; none: the true size
-    follow: Triple = (1, 1, 1)  # 1: labels vary as the objects do; 0: all have the median size
+    # Class names, and how often each is used.
+    classes: Annotated[dict[str, Annotated[float, Field(gt=0, le=1e9)]], Field(min_length=1)]
+    size_m: tuple[Extent, Extent, Extent] | None = None  # the median label; none: the true size
+    follow: tuple[Exponent, Exponent, Exponent] = (1, 1, 1)  # 1: labels vary as the objects do; 0: they don't
     hug: Share = 0  # how far boxes shrink to the visible points
 
 
@@ -139,42 +167,43 @@ class LabelConvention(Preset):
             weights = self.kinds[kind].classes
             return name in weights, kind == kind_of(name), weights.get(name, 0) / sum(weights.values())
 
-        kinds = [kind for kind in get_args(Kind) if kind in self.kinds]
+        kinds = [kind for kind in KINDS if kind in self.kinds]
         return {name: max(kinds, key=partial(claim, name)) for name in self.classes()}
 
 
 class UserMesh(Settings):
     """A mesh file in metres, z up: a road user facing +x if it has a `kind`, and otherwise scenery."""
 
-    path: Path
+    path: AbsolutePath
     kind: Kind | None = None
-    position_m: Triple = (0, 0, 0)
+    position_m: Position = (0, 0, 0)
     yaw_deg: float = 0
-    scale: PositiveFloat = 1
+    scale: Annotated[float, Field(gt=0, le=1000)] = 1
 
 
 class Site(Preset):
     """A family of procedural places. Each scene draws its own values from the spans."""
 
     group: ClassVar[str] = "site"
+    base: ClassVar[str | None] = "lumpi"
 
     default_sensor: str
     default_labels: str
-    bounds_m: tuple[float, float, float, float, float, float] | None = None  # frames are cropped to this range
-    frames_per_scene: PositiveInt = 16
+    bounds_m: Bounds | None = None  # frames are cropped to this range
+    frames_per_scene: Annotated[int, Field(gt=0, le=10_000)] = 16
     side_roads: tuple[Share, Share] = (1, 1)  # the chance of a road to the left, and of one to the right
-    road_length_m: Annotated[float, Field(ge=50)] = 70
-    lanes: tuple[PositiveInt, PositiveInt] = (1, 2)  # in each direction
-    pavement_m: Span = (1.5, 5)
-    speed_m_s: Span = (6, 15)
+    road_length_m: Annotated[float, Field(ge=50, le=1000)] = 70
+    lanes: SpanOf[Annotated[int, Field(gt=0, le=8)]] = (1, 2)  # in each direction
+    pavement_m: SpanOf[Annotated[float, Field(ge=0, le=50)]] = (1.5, 5)
+    speed_m_s: SpanOf[Annotated[float, Field(ge=0, le=70)]] = (6, 15)
     rural: Share = 0  # the share of scenes with verges, guard rails and woods for pavements and houses
     parking: Share = 0.5  # the share of kerbs with parked cars
-    hills: NonNegativeFloat = 1
-    clutter: NonNegativeFloat = 1
-    vehicles_per_km: Span = (10, 50)  # of lane
-    riders_per_km: Span = (0, 15)  # of kerb
-    people_per_km: Span = (10, 80)  # of kerb
-    mix: dict[Kind, NonNegativeFloat] = Field(
+    hills: Annotated[float, Field(ge=0, le=10)] = 1
+    clutter: Annotated[float, Field(ge=0, le=50)] = 1
+    vehicles_per_km: SpanOf[Annotated[float, Field(ge=0, le=500)]] = (10, 50)  # of lane
+    riders_per_km: SpanOf[Annotated[float, Field(ge=0, le=1000)]] = (0, 15)  # of kerb
+    people_per_km: SpanOf[Annotated[float, Field(ge=0, le=5000)]] = (10, 80)  # of kerb
+    mix: dict[Kind, Weight] = Field(
         default={
             "car": 70,
             "small_van": 9,
@@ -186,12 +215,34 @@ class Site(Preset):
             "person": 1,
         }
     )
-    stretch: dict[Kind, Size] = Field(default_factory=dict)  # for a fleet larger or smaller than today's European one
+    # For a fleet larger or smaller than today's European one.
+    stretch: dict[Kind, tuple[Factor, Factor, Factor]] = Field(default_factory=dict)
     glass: bool = True
     porous_plants: bool = True
     ray_drop: bool = True
-    meshes: tuple[UserMesh, ...] = ()
+    meshes: Annotated[tuple[UserMesh, ...], Field(max_length=1000)] = ()
     procedural_scenery: bool = True  # off: only roads, ground and `meshes`
+
+    @model_validator(mode="after")
+    def _can_be_built(self) -> Self:
+        if not any(self.mix.values()):
+            raise ValueError("`mix` must give at least one kind a share above 0")
+        if excess := self.excess(self.road_length_m):
+            raise ValueError(excess)
+        return self
+
+    def excess(self, road_length_m: float) -> str | None:
+        """Which limit a scene with roads of this length could pass, if any."""
+        kerbs_km = 8 * road_length_m / 1000  # both sides of four roads
+        per_km = self.lanes[1] * self.vehicles_per_km[1] + self.riders_per_km[1] + self.people_per_km[1]
+        if (road_users := kerbs_km * per_km) > MOST_ROAD_USERS:
+            return (
+                f"roads of {road_length_m:,.0f} m would hold up to {road_users:,.0f} road users, "
+                f"and the limit is {MOST_ROAD_USERS:,}"
+            )
+        if self.clutter * road_length_m > MOST_CLUTTERED_ROAD_M:
+            return f"roads of {road_length_m:,.0f} m allow a `clutter` of {MOST_CLUTTERED_ROAD_M / road_length_m:.3g}"
+        return None
 
 
 class Simulation(Settings):
@@ -200,7 +251,7 @@ class Simulation(Settings):
     site: Site
     sensor: Rig
     labels: LabelConvention
-    twin: Path | None = None
+    twin: AbsolutePath | None = None
     seed: NonNegativeInt = 0
 
     def __init__(self, **values: Any) -> None:
@@ -213,15 +264,10 @@ class Simulation(Settings):
         if not isinstance(values, dict):
             return values
         site = Site.load(values.get("site") or "lumpi")
-        sensor, labels = values.get("sensor") or site.default_sensor, values.get("labels") or site.default_labels
+        sensor = values.get("sensor") or site.default_sensor
+        labels = values.get("labels") or site.default_labels
         return {**values, "site": site, "sensor": sensor, "labels": labels}
 
     def input_files(self) -> list[Path]:
         """The files whose content decides the frames, besides these settings."""
         return [mesh.path for mesh in self.site.meshes] + (sorted(self.twin.glob("twin.*")) if self.twin else [])
-
-    def digest(self) -> str:
-        """Covers the content of the twin and of users' meshes too."""
-        files = [mesh.path for mesh in self.site.meshes] + (sorted(self.twin.glob("twin.*")) if self.twin else [])
-        content = b"".join(path.read_bytes() for path in files)
-        return hashlib.sha256(self.model_dump_json().encode() + content).hexdigest()[:16]

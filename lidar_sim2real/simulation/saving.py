@@ -1,12 +1,14 @@
 """Simulating a set to disk, a scene at a time."""
 
+import math
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Annotated, Any, Self
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, model_validator
 
 from lidar_sim2real import progress, storage
 from lidar_sim2real.errors import InputError
@@ -20,88 +22,131 @@ from lidar_sim2real.formats.simulated_set import (
     index_files,
 )
 from lidar_sim2real.formats.text import read_json
+from lidar_sim2real.processes import exit_with_parent
+from lidar_sim2real.reuse import reuse_key
 from lidar_sim2real.settings import Settings
 from lidar_sim2real.shards import Parts
-from lidar_sim2real.simulation.config import Share, Simulation
-from lidar_sim2real.simulation.generator import Generator
+from lidar_sim2real.simulation.config import Simulation
+from lidar_sim2real.simulation.generator import HIGHEST_RATE_HZ, LOWEST_RATE_HZ, Generator, simulation_key
+
+FrameCount = Annotated[int, Field(gt=0, le=1_000_000)]  # a frame's name has six digits
+SequenceLength = Annotated[int, Field(gt=0, le=100_000)]
+Rate = Annotated[float, Field(ge=LOWEST_RATE_HZ, le=HIGHEST_RATE_HZ)]
+Density = Annotated[float, Field(gt=0, le=1)]
+_LABEL_FOLDERS = ("labels", "label")
+
+_worker_generator: Generator
 
 
-class Request(Settings):
+class SetSettings(Settings):
     simulation: Simulation
-    count: PositiveInt
+    count: FrameCount
     layout: Layout = "plain"
-    density: Share = 1
-    rate_hz: PositiveFloat | None = None  # none: unrelated frames
-    sequence_length: PositiveInt = 120
+    density: Density = 1
+    rate_hz: Rate | None = None  # none: unrelated frames
+    sequence_length: SequenceLength = 120
+
+    @model_validator(mode="after")
+    def _classes_can_be_written(self) -> Self:
+        for name in self.simulation.labels.classes():
+            if name.split() != [name]:
+                raise ValueError(f"label files separate their columns by spaces, so a class can't be named '{name}'")
+        return self
 
     def frames_per_scene(self) -> int:
         return self.sequence_length if self.rate_hz else self.simulation.site.frames_per_scene
 
 
-def _scene_files(request: Request, scene: int) -> Iterator[dict[str, bytes]]:
-    generator, first = Generator(request.simulation), scene * request.frames_per_scene()
-    count = min(request.frames_per_scene(), request.count - first)
-    if request.rate_hz:
-        for index, frame in enumerate(generator.sequence(scene, count, request.rate_hz, request.density)):
-            step = Step(scene, index, frame.moment.time_s, frame.pose, frame.motion)
-            yield frame_files(request.layout, first + index, frame, step)
-    else:
-        for number, frame in enumerate(generator.frames(count, first, request.density), first):
-            yield frame_files(request.layout, number, frame, None)
-
-
-def _store_scene(request: Request, parts: Parts, scene: int) -> None:
-    parts.store(scene, _scene_files(request, scene))
-
-
-def _assemble(request: Request, out: Path, manifest: dict, scenes: list[Path]) -> None:
-    """The manifest goes first and comes back last, so a set with one is always whole."""
-    index = index_files(request.layout, request.count, request.frames_per_scene())
-    files = {file.relative_to(scene): file for scene in scenes for file in scene.rglob("*") if file.is_file()}
-    with ExitStack() as stack:
-        names = {path.parts[0] for path in (*files, *map(Path, index))}
-        staged = {name: stack.enter_context(storage.atomic_folder(out / name)).parent for name in names}
-        for path, file in files.items():
-            (target := staged[path.parts[0]] / path).parent.mkdir(parents=True, exist_ok=True)
-            file.rename(target)
-        for name, content in index.items():
-            (staged[Path(name).parts[0]] / name).write_bytes(content)
-        storage.remove(out / MANIFEST, *(out / name for name in set().union(*LAYOUT_FOLDERS.values()) - names))
-    storage.write_json(out / MANIFEST, manifest | {"folders": sorted(names), "files": len(files) + len(index)})
-
-
-def _is_saved(out: Path, key: str) -> bool:
-    with suppress(InputError, OSError, KeyError):
-        manifest = read_json(out / MANIFEST)
-        found = sum(
-            file.is_file() and file.name[0] != "." for name in manifest["folders"] for file in (out / name).rglob("*")
-        )
-        return bool(manifest["inputs"] == key and found == manifest["files"])
-    return False
-
-
-def save_set(request: Request, out: Path, workers: int = 1, shard: int = 0, shards: int = 1) -> bool:
-    """Simulate this shard's missing scenes, and say whether the whole set is now in `out`."""
-    provenance, key = Generator(request.simulation).provenance(), request.digest() + request.simulation.digest()
-    parts = Parts(out, key, -(-request.count // request.frames_per_scene()))
-    pending = parts.pending(shard, shards)
-    storage.check_replaceable(out / MANIFEST, *(out / name for name in LAYOUT_FOLDERS[request.layout]))
-    if _is_saved(out, key):
-        return True
-    store, workers = partial(_store_scene, request, parts), min(workers, len(pending) // 2)
-    with ExitStack() as stack:
-        mapper = map
-        if workers > 1:
-            pool = ProcessPoolExecutor(workers)
-            stack.callback(pool.shutdown, cancel_futures=True)
-            mapper = pool.map  # type: ignore[assignment]
-        for _ in progress.track(mapper(store, pending), "Simulating scenes", len(pending)):
-            pass
-    facts = request.model_dump(mode="json", exclude={"simulation"})
+def save_set(
+    settings: SetSettings, out: Path, workers: int = 1, shard: int = 0, shards: int = 1
+) -> dict[str, Any] | None:
+    """Simulate this shard's missing scenes. Return the set's manifest, if the whole set is now in `out`."""
+    generator = Generator(settings.simulation)
+    if settings.rate_hz:
+        generator.check_sequence(min(settings.count, settings.sequence_length), settings.rate_hz)
+    key = reuse_key(settings, simulation_key(settings.simulation), _scene_files, _merge)
+    parts = Parts(out, key, math.ceil(settings.count / settings.frames_per_scene()))
+    scenes = parts.pending(shard, shards)
+    storage.check_replaceable(out / MANIFEST, *(out / name for name in LAYOUT_FOLDERS[settings.layout]))
+    if manifest := _saved_manifest(out, key):
+        return manifest
+    _store_scenes(generator, settings, parts, scenes, min(workers, len(scenes) // 2))
     manifest = {
         "format_version": FORMAT_VERSION,
-        **facts,
+        **settings.model_dump(mode="json", exclude={"simulation"}),
+        "class_kinds": settings.simulation.labels.class_kinds(),
         "inputs": key,
-        "provenance": provenance.model_dump(mode="json"),
+        "provenance": generator.provenance().model_dump(mode="json"),
     }
-    return parts.gather(partial(_assemble, request, out, manifest)) or _is_saved(out, key)
+    parts.gather(partial(_merge, settings, out, manifest))
+    return _saved_manifest(out, key)
+
+
+def _store_scenes(generator: Generator, settings: SetSettings, parts: Parts, scenes: list[int], workers: int) -> None:
+    if workers < 2:
+        for scene in progress.track(scenes, "Simulating scenes"):
+            parts.store(scene, _scene_files(generator, settings, scene))
+        return
+    pool = ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(generator,))
+    try:
+        stored = pool.map(partial(_store_in_worker, settings, parts), scenes)
+        for _ in progress.track(stored, "Simulating scenes", len(scenes)):
+            pass
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker(generator: Generator) -> None:
+    global _worker_generator
+    _worker_generator = generator
+    exit_with_parent()
+
+
+def _store_in_worker(settings: SetSettings, parts: Parts, scene: int) -> None:
+    parts.store(scene, _scene_files(_worker_generator, settings, scene))
+
+
+def _scene_files(generator: Generator, settings: SetSettings, scene: int) -> Iterator[dict[str, bytes]]:
+    first = scene * settings.frames_per_scene()
+    count = min(settings.frames_per_scene(), settings.count - first)
+    if settings.rate_hz:
+        for index, frame in enumerate(generator.sequence(scene, count, settings.rate_hz, settings.density)):
+            step = Step(scene, index, frame.moment.time_s, frame.pose, frame.motion)
+            yield frame_files(settings.layout, first + index, frame, step)
+    else:
+        for number, frame in enumerate(generator.frames(count, first, settings.density), first):
+            yield frame_files(settings.layout, number, frame, None)
+
+
+def _merge(settings: SetSettings, out: Path, manifest: dict[str, Any], scenes: list[Path]) -> None:
+    """The scenes' files are linked and not moved, so that a failure loses none. The manifest comes last."""
+    files = {file.relative_to(scene): file for scene in scenes for file in scene.rglob("*") if file.is_file()}
+    index = index_files(settings.layout, settings.count, settings.frames_per_scene())
+    paths = [*files, *map(Path, index)]
+    contents = {
+        "folders": sorted({path.parts[0] for path in paths}),
+        "files": len(paths),
+        "labels": sum(
+            file.read_bytes().count(b"\n") for path, file in files.items() if path.parts[0] in _LABEL_FOLDERS
+        ),
+    }
+    every_layouts_folders = sorted(set().union(*LAYOUT_FOLDERS.values()))
+    with storage.results(out, [*every_layouts_folders, MANIFEST]) as staged:
+        for folder in {path.parent for path in paths}:
+            (staged / folder).mkdir(parents=True, exist_ok=True)
+        for path, file in files.items():
+            storage.link(file, staged / path)
+        for name, content in index.items():
+            (staged / name).write_bytes(content)
+        storage.write_json(staged / MANIFEST, manifest | contents)
+
+
+def _saved_manifest(out: Path, key: str) -> dict[str, Any] | None:
+    """That of the set in `out`, if it has this key and all its files."""
+    with suppress(InputError, OSError, KeyError):
+        manifest = read_json(out / MANIFEST)
+        entries = (entry for name in manifest["folders"] for entry in (out / name).rglob("*"))
+        file_count = sum(entry.is_file() and not entry.name.startswith(".") for entry in entries)
+        if manifest["inputs"] == key and file_count >= manifest["files"]:
+            return manifest
+    return None

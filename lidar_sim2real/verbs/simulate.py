@@ -1,21 +1,16 @@
 """The `simulate` verb."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated
 
-import yaml
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt
 
-from lidar_sim2real.formats.simulated_set import LAYOUT_FOLDERS, MANIFEST
-from lidar_sim2real.guard.labelled import LabelledSet, renamed
+from lidar_sim2real.formats.simulated_set import MANIFEST, Layout
 from lidar_sim2real.outcome import Outcome
 from lidar_sim2real.processes import usable_cores
-from lidar_sim2real.simulation.config import LabelConvention, Rig, Share, Simulation, Site
-from lidar_sim2real.simulation.labels import fit_convention
-from lidar_sim2real.simulation.saving import Request, save_set
-from lidar_sim2real.storage import write_atomic
-
-_MOST_FRAMES_TO_FIT = 500
+from lidar_sim2real.simulation.config import LabelConvention, Rig, Simulation, Site
+from lidar_sim2real.simulation.label_fitting import fit_convention_to_set, save_convention
+from lidar_sim2real.simulation.saving import Density, FrameCount, Rate, SequenceLength, SetSettings, save_set
 
 
 def simulate(
@@ -26,15 +21,15 @@ def simulate(
     twin: str | Path | None = None,
     fit_labels: str | Path | None = None,
     kit: str | Path | None = None,
-    count: PositiveInt = 50,
-    layout: Literal["plain", "openpcdet", "apollo"] = "plain",
-    rate_hz: PositiveFloat | None = None,
-    sequence_length: PositiveInt = 120,
-    density: Share = 1.0,
+    count: FrameCount = 50,
+    layout: Layout = "plain",
+    rate_hz: Rate | None = None,
+    sequence_length: SequenceLength = 120,
+    density: Density = 1.0,
     seed: NonNegativeInt = 0,
-    workers: PositiveInt | None = None,
+    workers: Annotated[int, Field(gt=0, le=256)] | None = None,
     shard: NonNegativeInt = 0,
-    shards: PositiveInt = 1,
+    shards: Annotated[int, Field(gt=0, le=10_000)] = 1,
     out: str | Path = "outputs/simulate",
 ) -> Outcome:
     """Simulate labelled frames or sequences, and save them.
@@ -63,17 +58,11 @@ def simulate(
     """
     out = Path(out)
     simulation = Simulation(site=site, sensor=sensor, labels=labels, twin=twin, seed=seed)
-    written: list[Path] = []
     notes: list[str] = []
     if fit_labels:
-        convention, notes = _fitted(simulation.labels, fit_labels, kit)
+        convention, notes = fit_convention_to_set(simulation.labels, fit_labels, kit)
         simulation = simulation.replace(labels=convention)
-        written.append(
-            write_atomic(
-                out / "labels.yaml", yaml.safe_dump(convention.model_dump(mode="json"), sort_keys=False).encode()
-            )
-        )
-    request = Request(
+    settings = SetSettings(
         simulation=simulation,
         count=count,
         layout=layout,
@@ -81,14 +70,11 @@ def simulate(
         rate_hz=rate_hz,
         sequence_length=sequence_length,
     )
-    if not save_set(request, out, workers or usable_cores(), shard, shards):
+    manifest = save_set(settings, out, workers or usable_cores(), shard, shards)
+    written = [save_convention(simulation.labels, out / "labels.yaml")] if fit_labels else []
+    if manifest is None:
         notes.append(f"Shard {shard} is done. The set appears in {out} when the last of {shards} ends.")
-        return Outcome(written, notes=notes)
-    written += [path for name in (*LAYOUT_FOLDERS[layout], MANIFEST) if (path := out / name).exists()]
+    else:
+        notes.append(f"{count:,} frames, {manifest['labels']:,} labels.")
+        written += [out / name for name in (*manifest["folders"], MANIFEST)]
     return Outcome(written, notes=notes)
-
-
-def _fitted(base: LabelConvention, folder: str | Path, kit: str | Path | None) -> tuple[LabelConvention, list[str]]:
-    real = LabelledSet(folder, kit, "label_statistics", count=_MOST_FRAMES_TO_FIT)
-    convention = fit_convention(base, (renamed(file.boxes, base.classes()) for file in real.files))
-    return convention.replace(fitted_to=(*base.fitted_to, *real.provenance.real_frames)), real.notes

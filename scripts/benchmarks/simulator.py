@@ -52,7 +52,9 @@ def main() -> None:
                 build(name, number)
     print("| Frames | Ours, a second | Open3D, a second | Ratio |\n|---|---|---|---|")
     for name, (site, density, per_scene) in CASES.items():
-        generator, ours, theirs = Generator(Simulation(site=site, seed=11)), 0.0, 0.0
+        generator = Generator(Simulation(site=site, seed=11))
+        ours = 0.0
+        theirs = 0.0
         next(generator.frames(1))
         for index in range(count):
             started = time.process_time()

@@ -11,7 +11,7 @@ from lidar_sim2real.simulation.assets.materials import Material
 from lidar_sim2real.simulation.assets.mesh import Mesh
 from lidar_sim2real.simulation.config import LabelConvention, Rig, Simulation, Site
 from lidar_sim2real.simulation.generator import Generator
-from lidar_sim2real.simulation.labels import fit_convention
+from lidar_sim2real.simulation.label_fitting import fit_convention
 from lidar_sim2real.simulation.sensor.casting import Tracer, Viewpoint, actor_poses, into_world
 from lidar_sim2real.simulation.sensor.rays import Rays
 from lidar_sim2real.simulation.world.actors import actor_boxes
@@ -45,7 +45,8 @@ def test_lumpi_has_every_class_at_its_label_size(lumpi_frames):
 @pytest.mark.parametrize("site", ["lumpi", "street"])
 def test_labels_hold_their_points(site):
     frame = frames(site=site, density=1)[0]
-    ids, held = frame.moment.actors["id"], []
+    ids = frame.moment.actors["id"]
+    held = []
     for box, track in zip(frame.boxes.values, frame.boxes.ids, strict=True):
         own = frame.points[frame.owners == np.flatnonzero(ids == track)[0]]
         local = transform_points(own, np.linalg.inv(make_pose(box[:3], box[6])))
@@ -93,7 +94,8 @@ def test_ray_drop_and_glass_each_cost_points():
 
 
 def test_sequences_move_as_their_velocities_say():
-    errors, speeds = [], []
+    errors = []
+    speeds = []
     for first, second in pairwise(Generator(Simulation(site="street")).sequence(1, 6, 10, density=0.2)):
         before, after = (frame.boxes.transformed(frame.pose) for frame in (first, second))
         _, rows, next_rows = np.intersect1d(before.ids, after.ids, return_indices=True)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from lidar_sim2real.simulation.assets.catalogue import ROAD_USERS, SCENERY, TYPICAL_SIZE_M, road_user, scenery
+from lidar_sim2real.simulation.assets.materials import Material
 
 
 @pytest.mark.parametrize("kind", ROAD_USERS)
@@ -21,3 +22,11 @@ def test_scenery_is_a_sound_mesh(name):
         assert 0 <= mesh.triangles.min() <= mesh.triangles.max() < len(mesh.vertices)
         assert len(mesh.materials) == len(mesh.triangles)
         assert bounds[0, 2] < 0.6
+
+
+def test_a_bus_has_tall_side_windows():
+    for number in range(5):
+        mesh = road_user("bus", number).mesh
+        panes = mesh.vertices[mesh.triangles[mesh.materials == Material.GLASS]]
+        side_panes = panes[(np.abs(panes[..., 1]) > 0.9).all(axis=1) & (np.ptp(panes[..., 0], axis=1) > 2)]
+        assert np.ptp(side_panes[..., 2]) > 1.3

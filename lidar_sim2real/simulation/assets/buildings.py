@@ -45,7 +45,8 @@ def _posts(count: int, side: float, height: float, material: int) -> list[Mesh]:
 
 
 def wall(rng: Generator) -> Mesh:
-    height, thickness = pick(rng, [rng.uniform(0.3, 1.3), rng.uniform(1.2, 3.5)]), rng.uniform(0.15, 0.5)
+    height = pick(rng, [rng.uniform(0.3, 1.3), rng.uniform(1.2, 3.5)])
+    thickness = rng.uniform(0.15, 0.5)
     parts = [block((0, 0, -0.4), (BOUNDARY_LENGTH_M, thickness, height + 0.4), M.WALL)]
     if rng.random() < 0.5:
         parts += _posts(int(rng.integers(1, 3)), thickness + 0.15, height + rng.uniform(0.1, 1), M.WALL)
@@ -53,7 +54,8 @@ def wall(rng: Generator) -> Mesh:
 
 
 def fence(rng: Generator) -> Mesh:
-    height, xs = rng.uniform(0.8, 2.2), (-BOUNDARY_LENGTH_M / 2, BOUNDARY_LENGTH_M / 2)
+    height = rng.uniform(0.8, 2.2)
+    xs = (-BOUNDARY_LENGTH_M / 2, BOUNDARY_LENGTH_M / 2)
     infill = pick(rng, [M.WIRE, M.WIRE, M.RAILING, M.RAILING, M.WOOD, M.GLASS])
     parts = [sheet([[(x, 0, z) for x in xs] for z in (0.05, height)], infill)]
     parts += _posts(int(rng.integers(1, 4)), pick(rng, [0.05, 0.08, 0.12, 0.4]), height + 0.1, M.METAL)

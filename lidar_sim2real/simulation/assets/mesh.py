@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lidar_sim2real.geometry.poses import make_pose
-from lidar_sim2real.simulation.config import Kind
+from lidar_sim2real.kinds import Kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,7 @@ class Mesh:
     def placed(
         self, position: ArrayLike = (0, 0, 0), yaw: float = 0.0, scale: ArrayLike = 1.0, roll: float = 0.0
     ) -> "Mesh":
+        """Scaled, then turned, then moved."""
         linear = make_pose(yaw=yaw, roll=roll)[:3, :3] * scale
         return self.with_vertices(self.vertices @ linear.T + position)
 

@@ -13,7 +13,11 @@ from lidar_sim2real.simulation.sampling import pick, pick_weighted
 
 # Every figure is modelled at this height, and scaled afterwards.
 STATURE_M = 1.75
-THIGH_M, SHIN_M, UPPER_ARM_M, FOREARM_M, TRUNK_M = 0.43, 0.44, 0.30, 0.33, 0.53
+THIGH_M = 0.43
+SHIN_M = 0.44
+UPPER_ARM_M = 0.30
+FOREARM_M = 0.33
+TRUNK_M = 0.53
 
 
 def _hanging(angle: float) -> np.ndarray:
@@ -34,9 +38,11 @@ def neck_of(hip: np.ndarray, lean: float) -> np.ndarray:
 
 
 def figure(rng: Generator, hip: np.ndarray, lean: float, feet: np.ndarray, hands: np.ndarray) -> list[Mesh]:
-    """A dressed body between a hip, two ankles and two hands, each pair given right side first."""
-    girth, neck = rng.uniform(0.8, 1.4), neck_of(hip, lean)
-    top, trousers = pick(rng, [M.CLOTH, M.CLOTH, M.DARK_CLOTH]), pick(rng, [M.CLOTH, M.DARK_CLOTH])
+    """A dressed body between a (3,) hip, and (2, 3) ankles and hands with the right side first."""
+    girth = rng.uniform(0.8, 1.4)
+    neck = neck_of(hip, lean)
+    top = pick(rng, [M.CLOTH, M.CLOTH, M.DARK_CLOTH])
+    trousers = pick(rng, [M.CLOTH, M.DARK_CLOTH])
     spine = hip + np.outer([-0.2, 0.1, 0.4, 0.72, 0.93, 1.03], neck - hip)
     radii = np.array([(0.11, 0.17), (0.125, 0.18), (0.12, 0.165), (0.13, 0.185), (0.095, 0.19), (0.05, 0.06)])
     head = neck + np.array([0.02 + 0.08 * np.sin(lean), 0, 0.165])
@@ -45,7 +51,8 @@ def figure(rng: Generator, hip: np.ndarray, lean: float, feet: np.ndarray, hands
         ellipsoid(head, np.array([0.1, 0.085, 0.125]) * rng.uniform(0.95, 1.25), pick(rng, [M.SKIN, M.DARK_CLOTH])),
     ]
     for side, foot, hand in zip((-1, 1), feet, hands, strict=True):
-        socket, shoulder = hip + np.array([0, side * 0.09, 0]), neck + np.array([0, side * 0.2 * girth**0.6, -0.06])
+        socket = hip + np.array([0, side * 0.09, 0])
+        shoulder = neck + np.array([0, side * 0.2 * girth**0.6, -0.06])
         leg = [socket, _bend(socket, foot, THIGH_M + SHIN_M, 1), foot]
         arm = [shoulder, _bend(shoulder, hand, UPPER_ARM_M + FOREARM_M, -1) + np.array([0, side * 0.03, 0]), hand]
         parts.append(tube(leg, np.array([0.098, 0.068, 0.052]) * girth**0.7, trousers))
@@ -75,7 +82,8 @@ def on_foot(rng: Generator, beside: Sequence[Mesh] = ()) -> Asset:
     feet = np.stack([sides * leg * np.sin(stride), sides * rng.uniform(0.08, 0.15), np.full(2, 0.07)], axis=1)
     feet[feet[:, 0].argmin(), 2] += walking * rng.uniform(0, 0.2)
     burden = pick_weighted(rng, {"none": 70, "bag": 17, "pram": 4, "suitcase": 3, "umbrella": 2, "coat": 14})
-    hands, swing = np.zeros((2, 3)), rng.uniform(0.3, 1.4)
+    hands = np.zeros((2, 3))
+    swing = rng.uniform(0.3, 1.4)
     for hand, side in zip(hands, sides, strict=True):
         raised = burden == "pram" or rng.random() < 0.2
         reach = (
@@ -84,7 +92,8 @@ def on_foot(rng: Generator, beside: Sequence[Mesh] = ()) -> Asset:
             else 0.6 * _hanging(rng.normal(0.08 - side * stride * swing, 0.1))
         )
         hand[:] = neck_of(hip, lean) + reach + (0, side * (0.14 if raised else rng.uniform(0.19, 0.3)), -0.06)
-    hull, extras = figure(rng, hip, lean, feet, hands), list(beside)
+    hull = figure(rng, hip, lean, feet, hands)
+    extras = list(beside)
     if burden == "coat":
         hull.append(column([(0, 0, rng.uniform(0.3, 0.65)), hip + 0.03], [(0.2, 0.23), (0.15, 0.2)], M.CLOTH))
     elif burden == "bag":

@@ -65,7 +65,8 @@ def sapling(rng: Generator) -> Mesh:
     height = rng.uniform(1.1, 2.6)
     parts = [tube([(0, 0, -0.2), (*rng.normal(0, 0.1, 2), height * 0.8)], rng.uniform(0.015, 0.07), M.WOOD, 4)]
     for level in rng.uniform(0.15, 0.9, rng.integers(2, 6)):
-        centre, radii = np.array([*rng.normal(0, 0.12, 2), level * height]), rng.uniform(0.1, (0.4, 0.4, 0.55))
+        centre = np.array([*rng.normal(0, 0.12, 2), level * height])
+        radii = rng.uniform(0.1, (0.4, 0.4, 0.55))
         parts += _lumps(rng, centre, radii, 1, pick(rng, [M.HEDGE, M.FOLIAGE, M.TWIGS]))
         parts.append(_leaves(rng, centre, radii * 1.3, 8, 0.05))
     return Mesh.join(parts)

@@ -15,7 +15,10 @@ def _grid_triangles(rows: int, columns: int, closed: bool) -> np.ndarray:
     index = np.arange(rows * columns, dtype=np.int32).reshape(rows, columns)
     if closed:
         index = np.hstack([index, index[:, :1]])
-    a, b, c, d = index[:-1, :-1], index[:-1, 1:], index[1:, 1:], index[1:, :-1]
+    a = index[:-1, :-1]
+    b = index[:-1, 1:]
+    c = index[1:, 1:]
+    d = index[1:, :-1]
     return np.stack([a, b, c, a, c, d], axis=-1).reshape(-1, 3)
 
 
@@ -36,13 +39,15 @@ def sheet(grid: ArrayLike, material: ArrayLike, closed: bool = False) -> Mesh:
 
 def loft(rings: np.ndarray, material: ArrayLike) -> Mesh:
     """A solid through (rings, corners, 3) cross-sections, capped at both ends."""
-    skin, caps = sheet(rings, material, closed=True), _cap_triangles(*rings.shape[:2])
+    skin = sheet(rings, material, closed=True)
+    caps = _cap_triangles(*rings.shape[:2])
     materials = np.concatenate([skin.materials, np.full(len(caps), skin.materials[0])])
     return Mesh(skin.vertices, np.concatenate([skin.triangles, caps]), materials)
 
 
 @cache
 def circle(sides: int) -> np.ndarray:
+    """(sides, 2) corners on the unit circle."""
     angles = (np.arange(sides) + 0.5) * 2 * np.pi / sides
     return np.stack([np.cos(angles), np.sin(angles)], axis=1)
 

@@ -23,7 +23,8 @@ def _legs(length: float, width: float, height: float, radius: float) -> list[Mes
 
 def pole(rng: Generator) -> Mesh:
     """Lamp posts and traffic lights, with what gets strapped to them."""
-    height, radius = rng.uniform(2.8, 9), rng.uniform(0.04, 0.15)
+    height = rng.uniform(2.8, 9)
+    radius = rng.uniform(0.04, 0.15)
     parts = [_post(height, radius), _post(rng.uniform(0.3, 1.4), radius * rng.uniform(1, 1.6))]
     if height > 5:
         parts.append(tube([(0, 0, height), (0, rng.uniform(-5, 5), height + 0.3)], 0.07, M.METAL, 4))
@@ -46,12 +47,14 @@ def sign(rng: Generator) -> Mesh:
 
 
 def bollard(rng: Generator) -> Mesh:
-    height, radius = rng.uniform(0.5, 1.3), rng.uniform(0.035, 0.18)
+    height = rng.uniform(0.5, 1.3)
+    radius = rng.uniform(0.035, 0.18)
     return tube([ORIGIN, (0, 0, height)], [radius, radius * pick(rng, [1, 1, 0.3])], pick(rng, [M.METAL, M.REFLECTOR]))
 
 
 def litter_bin(rng: Generator) -> Mesh:
-    radius, height = rng.uniform(0.18, 0.36), rng.uniform(0.7, 1.25)
+    radius = rng.uniform(0.18, 0.36)
+    height = rng.uniform(0.7, 1.25)
     one = tube([(0, 0, rng.uniform(0, 0.3)), (0, 0, height)], [radius, radius * 1.2], M.METAL, pick(rng, [4, 8]))
     return Mesh.join([one.placed((place * radius * 2.3, 0, 0)) for place in range(pick(rng, [1, 1, 1, 2, 3, 4]))])
 
@@ -67,7 +70,8 @@ def cabinet(rng: Generator) -> Mesh:
 
 def bench(rng: Generator) -> Mesh:
     length = rng.uniform(1.2, 2.4)
-    seat, back = block((0, 0, 0.42), (length, 0.45, 0.06), M.WOOD), block((0, 0.22, 0.55), (length, 0.05, 0.35), M.WOOD)
+    seat = block((0, 0, 0.42), (length, 0.45, 0.06), M.WOOD)
+    back = block((0, 0.22, 0.55), (length, 0.05, 0.35), M.WOOD)
     return Mesh.join([seat, back, *_legs(length * 0.8, 0.4, 0.42, 0.03)])
 
 
@@ -110,7 +114,8 @@ def planter(rng: Generator) -> Mesh:
 
 
 def barrier(rng: Generator) -> Mesh:
-    length, height = rng.uniform(1.2, 3.5), rng.uniform(0.8, 2.0)
+    length = rng.uniform(1.2, 3.5)
+    height = rng.uniform(0.8, 2.0)
     board = block((0, 0, height - 0.25), (length, 0.04, 0.25), M.REFLECTOR)
     infill = block((0, 0, 0.15), (length, 0.02, height - 0.4), pick(rng, [M.WIRE, M.RAILING]))
     return Mesh.join([board, infill, _post(height, 0.03, -length / 2), _post(height, 0.03, length / 2)])

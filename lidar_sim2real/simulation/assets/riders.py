@@ -24,8 +24,11 @@ def _handlebar(x: float, level: float, half_width: float) -> tuple[Mesh, np.ndar
 
 def _pedal_cycle(rng: Generator, cargo: bool) -> tuple[list[Mesh], np.ndarray, np.ndarray]:
     """The machine, with its bottom bracket at x = 0; where its saddle is; and its grips."""
-    radius, front = rng.uniform(0.31, 0.36), rng.uniform(0.58, 0.68) + cargo * 0.7
-    crank, saddle, head = (0, 0, 0.29), np.array([-0.2, 0, rng.uniform(0.85, 1.0)]), (0.42, 0, 0.85)
+    radius = rng.uniform(0.31, 0.36)
+    front = rng.uniform(0.58, 0.68) + cargo * 0.7
+    crank = (0, 0, 0.29)
+    saddle = np.array([-0.2, 0, rng.uniform(0.85, 1.0)])
+    head = (0.42, 0, 0.85)
     bar, grips = _handlebar(rng.uniform(0.3, 0.5), rng.uniform(0.92, 1.12), rng.uniform(0.22, 0.31))
     rear_hub = (-0.45, 0, radius)
     struts = [(crank, saddle), (crank, head), (saddle * 0.85, head), (rear_hub, crank), (rear_hub, saddle * 0.85)]
@@ -77,7 +80,8 @@ def bicycle(rng: Generator) -> Asset:
     feet = np.outer([-1, 1], (0.17 * np.cos(phase), 0.14, 0.17 * np.sin(phase))) + np.array([0, 0, 0.37])
     hip = saddle + np.array([0, 0, 0.1])
     if rng.random() < 0.15:  # waiting, with a foot on the ground
-        hip, feet[0] = np.array([0.0, 0, 0.93]), (0.05, -0.28, 0.07)
+        hip = np.array([0.0, 0, 0.93])
+        feet[0] = (0.05, -0.28, 0.07)
     parts += figure(rng, hip, rng.uniform(0.08, 0.75), feet, grips)
     return Asset.around("bicycle", [Mesh.join(parts).placed(scale=rng.uniform(0.93, 1.04), roll=rng.normal(0, 0.04))])
 

@@ -10,6 +10,9 @@ from lidar_sim2real.simulation.assets.materials import Material
 from lidar_sim2real.simulation.assets.mesh import Asset, Mesh
 from lidar_sim2real.simulation.config import UserMesh
 
+LARGEST_ROAD_USER_M = 50
+FURTHEST_SCENERY_M = 20_000
+
 
 def _read(entry: UserMesh) -> Mesh:
     open3d = require("open3d", "viewer", "Importing meshes")
@@ -19,11 +22,27 @@ def _read(entry: UserMesh) -> Mesh:
         raise InputError(f"{entry.path} is missing, or holds no triangles that Open3D can read.")
     material = {None: Material.WALL, "person": Material.CLOTH}.get(entry.kind, Material.PAINT)
     mesh = Mesh(np.asarray(loaded.vertices), triangles, np.full(len(triangles), material, np.uint8))
-    return mesh.placed(entry.position_m, np.radians(entry.yaw_deg), entry.scale)
+    mesh = mesh.placed(entry.position_m, np.radians(entry.yaw_deg), entry.scale)
+    bounds = mesh.bounds()
+    if not np.isfinite(bounds).all():
+        raise InputError(f"{entry.path} has a vertex that is not a finite number.")
+    if entry.kind and (size_m := np.ptp(bounds, axis=0).max()) > LARGEST_ROAD_USER_M:
+        raise InputError(
+            f"{entry.path} is {size_m:,.0f} m long, and a road user's limit is {LARGEST_ROAD_USER_M} m. "
+            "If it isn't in metres, give it a `scale`."
+        )
+    if (reach_m := np.abs(bounds).max()) > FURTHEST_SCENERY_M:
+        raise InputError(
+            f"{entry.path} reaches {reach_m:,.0f} m from the origin, and the limit is {FURTHEST_SCENERY_M:,} m. "
+            "It must be in metres, and not in map coordinates."
+        )
+    return mesh
 
 
 def load_user_meshes(entries: Sequence[UserMesh]) -> tuple[list[Mesh], list[Asset]]:
-    scenery, assets = [], []
+    """The scenery, in the world's axes, and the road users."""
+    scenery = []
+    assets = []
     for entry in entries:
         mesh = _read(entry)
         if entry.kind:

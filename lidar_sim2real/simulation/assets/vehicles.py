@@ -5,15 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from lidar_sim2real.kinds import Kind
 from lidar_sim2real.simulation.assets.materials import Material as M
 from lidar_sim2real.simulation.assets.mesh import Asset, Mesh
 from lidar_sim2real.simulation.assets.primitives import block, ellipsoid, loft, tube
-from lidar_sim2real.simulation.config import Kind
 from lidar_sim2real.simulation.sampling import pick, pick_weighted
 
 
 class Style(NamedTuple):
-    """Sizes in metres. The last four are shares of the length, from the rear."""
+    """Sizes in metres. From `rear_window` to `windscreen` they are shares of the length, from the rear."""
 
     length: tuple[float, float]
     width: tuple[float, float]
@@ -24,6 +24,7 @@ class Style(NamedTuple):
     roof_rear: float
     roof_front: float
     windscreen: float
+    window_height: float = 0.7  # at most
 
 
 CITY = Style((2.7, 3.7), (1.52, 1.66), (1.42, 1.56), 0.62, 0.17, 0.03, 0.13, 0.60, 0.80)
@@ -38,20 +39,23 @@ SMALL_VAN = Style((3.9, 4.6), (1.70, 1.85), (1.76, 1.88), 0.58, 0.20, 0.02, 0.04
 MINIBUS = Style((4.7, 5.3), (1.85, 1.98), (1.90, 2.10), 0.58, 0.22, 0.02, 0.04, 0.71, 0.85)
 HIGH_VAN = Style((5.2, 6.9), (1.95, 2.06), (2.30, 2.75), 0.52, 0.26, 0.018, 0.025, 0.75, 0.88)
 CAB = Style((1.8, 2.3), (2.15, 2.48), (2.50, 3.40), 0.58, 0.40, 0.02, 0.04, 0.84, 0.94)
-BUS = Style((10.0, 13.0), (2.45, 2.55), (2.90, 3.50), 0.42, 0.28, 0.006, 0.012, 0.975, 0.99)
+BUS = Style((10.0, 13.0), (2.45, 2.55), (2.90, 3.50), 0.42, 0.28, 0.006, 0.012, 0.975, 0.99, window_height=1.7)
 
 
 def _body(rng: Generator, style: Style, panelled: bool) -> tuple[list[Mesh], np.ndarray]:
-    """A body from x = 0 at the rear, and its size."""
+    """A body from x = 0 at the rear, and its size. It is lofted through cross-sections, each of 12 corners."""
     size = np.array([rng.uniform(*style.length), rng.uniform(*style.width), rng.uniform(*style.height)])
     length, width, height = size
-    belt, floor = height * style.belt * rng.uniform(0.95, 1.05), style.clearance * rng.uniform(0.9, 1.4)
+    belt = height * style.belt * rng.uniform(0.95, 1.05)
+    floor = style.clearance * rng.uniform(0.9, 1.4)
     rear_window, roof_rear = np.array([style.rear_window, style.roof_rear]) * rng.uniform(0.8, 1.2)
     roof_front, windscreen = 1 - (1 - np.array([style.roof_front, style.windscreen])) * rng.uniform(0.92, 1.08)
-    bonnet, roof = 1 - windscreen, roof_front - roof_rear
+    bonnet = 1 - windscreen
+    roof = roof_front - roof_rear
     boxy = height > 1.85
     pillar = roof_front - min(roof * 0.42, 0.9 / length)
-    nose, tail = rng.uniform(0.1, 0.45) * min(1, bonnet * length), rng.uniform(0.04, 0.1 if boxy else 0.28)
+    nose = rng.uniform(0.1, 0.45) * min(1, bonnet * length)
+    tail = rng.uniform(0.04, 0.1 if boxy else 0.28)
     arch = rng.uniform(0.01, 0.06)
     stations = np.array(
         [  # share of the length, top, share of the width, underside
@@ -74,14 +78,15 @@ def _body(rng: Generator, style: Style, panelled: bool) -> tuple[list[Mesh], np.
     lean = (top - waist) / (height - belt) * (rng.uniform(0.04, 0.16) if boxy else rng.uniform(0.18, 0.3))
     across = np.outer(breadth * width / 2, (0.92, 1, 0.96, 0.92, 0.92, 0.5))
     across[:, 3:] *= 1 - lean[:, None]
-    sill = np.minimum(waist + 0.7 + (style is BUS), top - 0.04 - lean * 0.25)
-    up = np.stack([bottom, (bottom + waist) / 2, waist, sill, top - 0.035, top], axis=1)
+    window_top = np.minimum(waist + style.window_height, top - 0.04 - lean * 0.25)
+    up = np.stack([bottom, (bottom + waist) / 2, waist, window_top, top - 0.035, top], axis=1)
     rings = np.stack(
         np.broadcast_arrays(
             share[:, None] * length, np.hstack([across, -across[:, ::-1]]), np.hstack([up, up[:, ::-1]])
         ),
         axis=-1,
     )
+    # A row for each stretch between stations, and a column for each strip around the body.
     materials = np.full((11, 12), M.PAINT)
     materials[:, 11] = M.RUBBER
     materials[np.ix_([6, 7] if panelled else [4, 6, 7], [2, 8])] = M.GLASS
@@ -128,12 +133,12 @@ def car(rng: Generator) -> Asset:
 
 def small_van(rng: Generator) -> Asset:
     style = pick(rng, [PEOPLE_CARRIER, SMALL_VAN, SMALL_VAN])
-    return _light_vehicle(rng, "small_van", style, panelled=style is SMALL_VAN and rng.random() < 0.5)
+    return _light_vehicle(rng, "small_van", style, panelled=style == SMALL_VAN and rng.random() < 0.5)
 
 
 def van(rng: Generator) -> Asset:
     style = pick(rng, [MINIBUS, HIGH_VAN])
-    return _light_vehicle(rng, "van", style, panelled=rng.random() < (0.8 if style is HIGH_VAN else 0.4))
+    return _light_vehicle(rng, "van", style, panelled=rng.random() < (0.8 if style == HIGH_VAN else 0.4))
 
 
 def _load(rng: Generator, length: float, width: float, deck: float, top: float) -> list[Mesh]:
@@ -153,28 +158,31 @@ def _load(rng: Generator, length: float, width: float, deck: float, top: float) 
 
 def truck(rng: Generator) -> Asset:
     """Light, rigid and articulated lorries."""
-    behind = rng.uniform(*pick_weighted(rng, {(3.3, 4.8): 3, (5.2, 7.8): 4, (9.5, 11.5): 1.2, (13.0, 14.8): 2}))
-    light = behind < 5
+    load_length = rng.uniform(*pick_weighted(rng, {(3.3, 4.8): 3, (5.2, 7.8): 4, (9.5, 11.5): 1.2, (13.0, 14.8): 2}))
+    light = load_length < 5
     cab, size = _body(rng, CAB, panelled=True)
     scale = np.array([1, 0.88, rng.uniform(2.1, 2.4) / size[2]] if light else [1, 1, 1])
     cab_length, cab_width, cab_height = size * scale
     width, radius = (rng.uniform(2.05, 2.3), 0.36) if light else (rng.uniform(2.4, 2.55), 0.5)
-    deck, top = radius * 2 + 0.1, rng.uniform(*((2.6, 3.3) if light else (3.2, 4.0)))
-    gap = rng.uniform(0.4, 0.9) if behind > 9 else rng.uniform(0.05, 0.3)
+    deck = radius * 2 + 0.1
+    top = rng.uniform(*((2.6, 3.3) if light else (3.2, 4.0)))
+    gap = rng.uniform(0.4, 0.9) if load_length > 9 else rng.uniform(0.05, 0.3)
     hull = [
         Mesh.join(cab).placed(scale=scale),
-        Mesh.join(_load(rng, behind - gap, width, deck, top)).placed((-gap, 0, 0)),
+        Mesh.join(_load(rng, load_length - gap, width, deck, top)).placed((-gap, 0, 0)),
     ]
-    if behind > 12 and rng.random() < 0.3:  # in a turn, the tractor swings about its coupling
+    if load_length > 12 and rng.random() < 0.3:  # in a turn, the tractor swings about its coupling
         hull[0] = hull[0].placed((1.8, 0, 0)).placed((-1.8, 0, 0), rng.normal(0, 0.25))
-    hull.append(block((-behind / 2, 0, radius), (behind, 0.9, deck - radius), M.RUBBER))
-    hull.append(block((0.1 - behind, 0, 0.45), (0.1, width * 0.95, 0.14), M.REFLECTOR))
-    axles = [cab_length * 0.4, -behind * 0.7]
-    if behind > 9:
-        axles += [-2.7, -behind * 0.7 - 1.3, -behind * 0.7 + 1.3]
+    hull.append(block((-load_length / 2, 0, radius), (load_length, 0.9, deck - radius), M.RUBBER))
+    hull.append(block((0.1 - load_length, 0, 0.45), (0.1, width * 0.95, 0.14), M.REFLECTOR))
+    axles = [cab_length * 0.4, -load_length * 0.7]
+    if load_length > 9:
+        axles += [-2.7, -load_length * 0.7 - 1.3, -load_length * 0.7 + 1.3]
     if rng.random() < 0.7:
         hull.append(
-            block((-behind * 0.35, 0, 0.4), (behind * 0.3, width * 0.96, 0.45), pick(rng, [M.METAL, M.RAILING]))
+            block(
+                (-load_length * 0.35, 0, 0.4), (load_length * 0.3, width * 0.96, 0.45), pick(rng, [M.METAL, M.RAILING])
+            )
         )
     hull += wheels(axles, width, radius, 0.45)
     return Asset.around("truck", hull, _mirrors(cab_length - 0.3, cab_width + 0.2, cab_height * 0.6, 0.45))

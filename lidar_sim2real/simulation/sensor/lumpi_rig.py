@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from lidar_sim2real.formats.lumpi import read_meta
+from lidar_sim2real.geometry.poses import yaw_pitch_roll_of
 
 _GROUND_Z_M = -2.15
 _SHORT_RANGE_FIELD_DEG = 90
@@ -24,7 +24,7 @@ def rig_from_meta(path: Path) -> dict[str, Any]:
                 "elevations_deg": list(sensor.elevations_deg),
                 "steps_per_turn": sensor.steps_per_turn,
                 "position_m": sensor.pose[:3, 3].tolist(),
-                "rotation_deg": Rotation.from_matrix(sensor.pose[:3, :3]).as_euler("ZYX", degrees=True).tolist(),
+                "rotation_deg": np.degrees(yaw_pitch_roll_of(sensor.pose)).tolist(),
                 **({"min_range_m": 0.3, "max_range_m": 20, "dark_range_m": 40} if short else {}),
             }
         )

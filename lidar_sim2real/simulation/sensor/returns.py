@@ -8,8 +8,12 @@ from lidar_sim2real.simulation.assets.materials import GLOSS, REFLECTIVITY, SCAT
 from lidar_sim2real.simulation.config import Site
 from lidar_sim2real.simulation.sensor.rays import Scanner
 
+MATERIAL_LOG_SPREAD = 0.35  # of each material's properties between scenes, at a `variation` of 1
+EDGE_GAP_M = 0.15  # between neighbouring returns, from which there is an edge
+MIXED_PIXEL_GAP_M = 1.2  # up to which a return may fall between an edge and what is behind it
+GHOSTS_PER_DROP = 0.2  # returns mirrored off paint, for each pulse that is dropped
+GHOST_DELAY_M = 2
 _COSINE_STEPS = 256
-_GHOST_RATE = 0.004
 _LAST_GROUND = int(Material.LAWN)
 _PLANTS = [Material.HEDGE, Material.FOLIAGE, Material.TWIGS, Material.LAWN, Material.MEADOW]
 
@@ -18,17 +22,18 @@ class Surfaces:
     """The material table as it is in one scene, whose weather, season and paving are its own."""
 
     def __init__(self, rng: Generator, site: Site, variation: float) -> None:
-        wander = np.exp(rng.normal(0, 0.35 * variation, (3, len(Material))))
-        self.transmission = TRANSMISSION ** wander[0]
-        self.scatter_m = SCATTER_M * wander[1]
-        self.reflectivity = np.minimum(REFLECTIVITY * wander[2], 1)
-        self.falloff = ((np.arange(_COSINE_STEPS + 1) + 0.5) / (_COSINE_STEPS + 0.5)) ** GLOSS[:, None]
+        factors = np.exp(rng.normal(0, MATERIAL_LOG_SPREAD * variation, (3, len(Material))))
+        self.transmission = TRANSMISSION ** factors[0]
+        self.scatter_m = SCATTER_M * factors[1]
+        self.reflectivity = np.minimum(REFLECTIVITY * factors[2], 1)
+        self.incidence_gain = ((np.arange(_COSINE_STEPS + 1) + 0.5) / (_COSINE_STEPS + 0.5)) ** GLOSS[:, None]
         self.ray_drop = site.ray_drop
         if not site.porous_plants:
             self.transmission[_PLANTS] = self.scatter_m[_PLANTS] = 0
         if not site.glass:
             self.transmission[Material.GLASS] = 0
-            self.reflectivity[Material.GLASS], self.falloff[Material.GLASS] = 0.3, self.falloff[Material.PAINT]
+            self.reflectivity[Material.GLASS] = 0.3
+            self.incidence_gain[Material.GLASS] = self.incidence_gain[Material.PAINT]
 
     def returns(
         self,
@@ -37,18 +42,21 @@ class Surfaces:
         rows: slice,
         hits: np.ndarray,
         shades: np.ndarray,
-        drift: np.ndarray,
+        compensation: np.ndarray,
         bounds_m: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
         """(N, 4) points in the rig's axes, and the row of `hits` behind each.
 
-        `drift` is the rig's own velocity and yaw rate, which motion compensation adds back.
+        `hits` are those of the scanner's `rows`, and `shades` is each actor's. `compensation` is (4,): the rig's own
+        velocity and yaw rate, which motion compensation adds back. Points outside the (6,) `bounds_m` are left out.
         """
         lidar = scanner.lidar
         dark_range_m, drop_rate = (lidar.dark_range_m, lidar.drop_rate) if self.ray_drop else (1e9, 0)
-        step = 2 * np.pi / lidar.steps_per_turn
-        spill = min(lidar.divergence_mrad / 1000 / step * 0.6, 0.5)
-        limits = np.array([lidar.min_range_m, lidar.max_range_m, dark_range_m, drop_rate, lidar.noise_m, step, spill])
+        azimuth_step = 2 * np.pi / lidar.steps_per_turn
+        edge_chance = min(lidar.divergence_mrad / 1000 / azimuth_step * 0.6, 0.5)
+        parameters = np.array(
+            [lidar.min_range_m, lidar.max_range_m, dark_range_m, drop_rate, lidar.noise_m, azimuth_step, edge_chance]
+        )
         return _returns(
             rng,
             hits,
@@ -58,12 +66,12 @@ class Surfaces:
             scanner.rings[rows],
             scanner.ring_bias_m,
             scanner.reported_pose,
-            drift,
+            compensation,
             bounds_m,
-            limits,
+            parameters,
             shades,
             self.reflectivity,
-            self.falloff,
+            self.incidence_gain,
             self.scatter_m,
             TINTED,
         )
@@ -79,55 +87,65 @@ def _returns(
     rings: np.ndarray,
     ring_bias_m: np.ndarray,
     pose: np.ndarray,
-    drift: np.ndarray,
+    compensation: np.ndarray,
     bounds_m: np.ndarray,
-    limits: np.ndarray,
+    parameters: np.ndarray,
     shades: np.ndarray,
     reflectivity: np.ndarray,
-    falloff: np.ndarray,
+    incidence_gain: np.ndarray,
     scatter_m: np.ndarray,
     tinted: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    min_range_m, max_range_m, dark_range_m, drop_rate, noise_m, step, spill = limits
-    points, sources = np.empty((len(hits), 4), np.float32), np.empty(len(hits), np.int32)
-    count, last_of_ring = 0, np.zeros(len(ring_bias_m), np.int64)
+    min_range_m, max_range_m, dark_range_m, drop_rate, noise_m, azimuth_step, edge_chance = parameters
+    vx, vy, vz, yaw_rate = compensation
+    points = np.empty((len(hits), 4), np.float32)
+    sources = np.empty(len(hits), np.int32)
+    count = 0
+    last_of_ring = np.zeros(len(ring_bias_m), np.int64)
     for row in range(len(hits)):
-        source, beside, range_m = row, last_of_ring[rings[row]], float(hits[row].range_m)
+        source = row
+        neighbour = last_of_ring[rings[row]]
+        range_m = float(hits[row].range_m)
         last_of_ring[rings[row]] = row
-        gap = range_m - hits[beside].range_m
+        gap_m = range_m - hits[neighbour].range_m
         # A beam that grazes an edge returns from it, or from somewhere between it and what is close behind.
         if (
-            gap > 0.15
-            and azimuths[row] - azimuths[beside] < step * 1.5
-            and hits[beside].material > _LAST_GROUND
-            and rng.random() < spill
+            gap_m > EDGE_GAP_M
+            and azimuths[row] - azimuths[neighbour] < azimuth_step * 1.5
+            and hits[neighbour].material > _LAST_GROUND
+            and rng.random() < edge_chance
         ):
-            source, range_m = beside, hits[beside].range_m + (gap * rng.random() ** 2 if gap < 1.2 else 0.0)
+            source = neighbour
+            range_m = hits[neighbour].range_m + (gap_m * rng.random() ** 2 if gap_m < MIXED_PIXEL_GAP_M else 0.0)
         hit = hits[source]
         material = hit.material
         if not min_range_m < range_m < max_range_m:
             continue
         albedo = reflectivity[material] * (shades[hit.actor] if tinted[material] and hit.actor >= 0 else 1.0)
-        albedo *= hit.gain * falloff[material, int(hit.cosine * _COSINE_STEPS)]
+        albedo *= hit.gain * incidence_gain[material, int(hit.cosine * _COSINE_STEPS)]
+        # 1 for a 10 % reflector at the dark range, which returns half its pulses.
         signal = albedo * 10 * (dark_range_m / range_m) ** 2
-        chance, luck = (1 - drop_rate) * signal**2 / (1 + signal**2), rng.random()
-        if luck >= chance:
+        chance = (1 - drop_rate) * signal**2 / (1 + signal**2)
+        draw = rng.random()
+        if draw >= chance:
             continue
         range_m += ring_bias_m[rings[row]] + noise_m * rng.standard_normal()
         if scatter_m[material] > 0:
             # On the ground, a ray that comes in steeply has little grass to cross.
             range_m += scatter_m[material] * (1 - hit.cosine * 0.5) * (rng.standard_exponential() - 0.5)
-        if hit.actor >= 0 and tinted[material] and luck < _GHOST_RATE * drop_rate * 50 * chance:
-            range_m += rng.standard_exponential() * 2  # mirrored off paint, and back from something else
+        if hit.actor >= 0 and tinted[material] and draw < GHOSTS_PER_DROP * drop_rate * chance:
+            range_m += rng.standard_exponential() * GHOST_DELAY_M  # mirrored off paint, and back from something else
         u, v, w = directions[row, 0] * range_m, directions[row, 1] * range_m, directions[row, 2] * range_m
         x = pose[0, 0] * u + pose[0, 1] * v + pose[0, 2] * w + pose[0, 3]
         y = pose[1, 0] * u + pose[1, 1] * v + pose[1, 2] * w + pose[1, 3]
         z = pose[2, 0] * u + pose[2, 1] * v + pose[2, 2] * w + pose[2, 3]
-        time = times_s[row]
-        x, y, z = x + (drift[0] - drift[3] * y) * time, y + (drift[1] + drift[3] * x) * time, z + drift[2] * time
+        time_s = times_s[row]
+        x, y, z = x + (vx - yaw_rate * y) * time_s, y + (vy + yaw_rate * x) * time_s, z + vz * time_s
         if bounds_m[0] <= x <= bounds_m[3] and bounds_m[1] <= y <= bounds_m[4] and bounds_m[2] <= z <= bounds_m[5]:
-            points[count, 0], points[count, 1], points[count, 2] = x, y, z
-            points[count, 3] = min(np.sqrt(albedo) * 0.7 * (0.85 + 0.3 * luck / chance), 1.0)
+            points[count, 0] = x
+            points[count, 1] = y
+            points[count, 2] = z
+            points[count, 3] = min(np.sqrt(albedo) * 0.7 * (0.85 + 0.3 * draw / chance), 1.0)
             sources[count] = source
             count += 1
     return points[:count], sources[:count]

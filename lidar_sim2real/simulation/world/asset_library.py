@@ -23,16 +23,19 @@ _SHAPES_PER_SCENE = {
 
 
 class AssetLibrary:
-    def __init__(self, rng: Generator, site: Site, own: Sequence[Asset] = ()) -> None:
-        """A kind's `own` shapes are as likely as all its procedural ones."""
+    def __init__(self, rng: Generator, site: Site, user_assets: Sequence[Asset] = ()) -> None:
+        """A kind's `user_assets` are as likely as all its procedural ones."""
         self.assets = [
             road_user(kind, int(number))
             for kind, count in _SHAPES_PER_SCENE.items()
             for number in rng.integers(VARIANTS, size=count)
         ]
         weights = [site.mix.get(asset.kind, 0) / _SHAPES_PER_SCENE[asset.kind] for asset in self.assets]
-        weights += [site.mix.get(asset.kind, 0) / sum(other.kind == asset.kind for other in own) for asset in own]
-        self.assets += own
+        weights += [
+            site.mix.get(asset.kind, 0) / sum(other.kind == asset.kind for other in user_assets)
+            for asset in user_assets
+        ]
+        self.assets += user_assets
         self.kinds = np.array([asset.kind for asset in self.assets])
         self.sizes = np.array([asset.size for asset in self.assets])
         self.stretches = np.array([site.stretch.get(asset.kind, (1, 1, 1)) for asset in self.assets])
@@ -40,9 +43,10 @@ class AssetLibrary:
         self._totals = np.cumsum([np.isin(self.kinds, GROUP_KINDS[group]) * weights for group in ActorGroup], axis=1)
 
     def offers(self, groups: np.ndarray) -> np.ndarray:
+        """(N,) whether the site's mix has a kind for each of these groups."""
         return self._totals[groups, -1] > 0
 
     def choose(self, rng: Generator, groups: np.ndarray) -> np.ndarray:
-        """An asset's index for each of these offered groups."""
+        """(N,) an asset's index for each of these offered groups."""
         totals = self._totals[groups]
         return (totals[:, :-1] <= rng.random((len(groups), 1)) * totals[:, -1:]).sum(axis=1)

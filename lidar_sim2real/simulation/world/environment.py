@@ -39,6 +39,7 @@ SPAWN_POINT = np.dtype(
         ("group", "i8"),
     ]
 )
+NO_STOP_LINE = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,19 +49,17 @@ class Route:
     points: np.ndarray  # (N, 3): x, y and lift, a metre apart
     speeds_m_s: np.ndarray  # (N,) the speed at which it is taken when clear
     group: ActorGroup
-    users: float  # the mean number of road users on it
-    stop_m: float = -1  # the distance to its stop line, if it has one
+    mean_users: float  # the mean number of road users on it
+    stop_m: float = NO_STOP_LINE  # the distance to its stop line
     phase: int = 0  # the signal phase in which that line may be crossed
 
 
 @dataclass(frozen=True, eq=False)
 class Environment:
-    """For a fixed rig, in the rig's own axes."""
+    """In the world's axes, which for a fixed rig are the rig's own."""
 
     mesh: Mesh  # the ground, and everything else that stands still
     ground: HeightField
     spawn_points: np.ndarray  # of SPAWN_POINT; where two would overlap, a random one is taken
-    obstacles: np.ndarray = field(default_factory=lambda: np.empty((0, 7)))  # boxes in which nobody may stand
+    obstacles: np.ndarray = field(default_factory=lambda: np.empty((0, 7)))  # (N, 7) boxes in which nobody may stand
     routes: tuple[Route, ...] = ()
-
-    spots = property(lambda self: self.spawn_points)  # OLD NAME

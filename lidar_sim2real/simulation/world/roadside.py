@@ -7,7 +7,7 @@ from lidar_sim2real.simulation.assets.catalogue import scenery
 from lidar_sim2real.simulation.assets.materials import Material as M
 from lidar_sim2real.simulation.config import Site
 from lidar_sim2real.simulation.sampling import pick, pick_weighted
-from lidar_sim2real.simulation.world.builder import EnvironmentBuilder
+from lidar_sim2real.simulation.world.builder import ANY_HEADING, EnvironmentBuilder
 from lidar_sim2real.simulation.world.environment import ActorGroup
 from lidar_sim2real.simulation.world.roads import Kerb
 
@@ -49,17 +49,23 @@ YARD: Weights = {
     "sign": 1,
     "bush": 1,
 }
+CORNER: Weights = {"pole": 4, "sign": 2, "cabinet": 1, "tree": 1}
 SQUARE: Weights = {**FURNITURE, "bicycle_rack": 3, "cafe_table": 3, "shelter": 1.5, "bench": 2}
 URBAN_LOTS: Weights = {"terrace": 4, "house": 4, "car_park": 2, "park": 2, "yard": 1.3, "square": 2, "wood": 1}
 RURAL_LOTS: Weights = {"wood": 6, "park": 3, "house": 1, "yard": 0.6, "car_park": 0.4}
-_DEPTHS_M = np.array([0, 1.5, 3, 5, 8, 12, 17, 24, 34, 50, 80])
+LOT_LENGTH_M = (10, 36)
+_DEPTHS_M = np.array([0, 1.5, 3, 5, 8, 12, 17, 24, 34, 50, 80])  # of the ground's vertices, behind the pavement
 
 
 class Roadside:
-    """Places are given as metres along the kerb, and metres behind it."""
+    """Places are given as metres `along` the kerb, and metres of `depth` behind it. A lot runs from start to end."""
 
     def __init__(self, builder: EnvironmentBuilder, kerb: Kerb, site: Site, rural: bool, people_per_km: float) -> None:
-        self.builder, self.rng, self.kerb, self.site, self.rural = builder, builder.rng, kerb, site, rural
+        self.builder = builder
+        self.rng = builder.rng
+        self.kerb = kerb
+        self.site = site
+        self.rural = rural
         self.people_per_km = people_per_km
         self.clutter = site.clutter * site.procedural_scenery * self.rng.uniform(0.5, 1.5)
         self.length = len(kerb.points)
@@ -74,13 +80,22 @@ class Roadside:
         materials[:, 1] = M.LAWN if self.rural else M.PAVING
         lots = RURAL_LOTS if self.rural or self.steep else URBAN_LOTS
         lots = {name: weight * self.rng.exponential() for name, weight in lots.items()}
+        build_lot = {
+            "terrace": self._terrace,
+            "house": self._house,
+            "car_park": self._car_park,
+            "park": self._park,
+            "wood": self._wood,
+            "yard": self._yard,
+            "square": self._square,
+        }
         start = 0
         while start < self.length - 4:
-            end = min(start + int(self.rng.uniform(10, 36)), self.length - 1)
+            end = min(start + int(self.rng.uniform(*LOT_LENGTH_M)), self.length - 1)
             lot = pick_weighted(self.rng, lots)
             if lot in ("house", "park", "wood"):
                 materials[start:end, 2:] = M.MEADOW if lot == "wood" or self.rng.random() < 0.2 else M.LAWN
-            getattr(self, f"_{lot}")(start, end)
+            build_lot[lot](start, end)
             self._kerbside(start, end)
             start = end
         self._lay_ground(materials)
@@ -90,15 +105,8 @@ class Roadside:
         """At a junction, signals and signs crowd the corner, and so do the people who wait at them."""
         middle = int(np.argmin(np.hypot(*self.kerb.points.T)))
         if not self.rural and np.ptp(np.unwrap(self.kerb.headings[max(middle - 15, 0) : middle + 15])) > 0.7:
-            self._scatter(
-                {"pole": 4, "sign": 2, "cabinet": 1, "tree": 1},
-                middle - 16,
-                middle + 16,
-                0.4,
-                self.kerb.pavement_m,
-                0.16,
-            )
-            self._people(middle - 14, middle + 14, 0.4, 2.5, 1.5)
+            self._scatter(CORNER, middle - 16, middle + 16, 0.4, self.kerb.pavement_m, per_metre=0.16)
+            self._people(middle - 14, middle + 14, 0.4, 2.5, crowding=1.5)
 
     def _lay_ground(self, materials: np.ndarray) -> None:
         rows = np.arange(0, self.length, 2)
@@ -106,7 +114,7 @@ class Roadside:
         lifts = np.interp(np.minimum(self.depths, self.kerb.reach_m[rows, None]), self.depths, self.lifts)
         bumps = np.where(materials[rows] == M.PAVING, 0.008, self.rng.uniform(0.02, 0.1)) * self.site.hills
         lifts[:, 3:] += self.rng.normal(0, bumps[:, 2:])
-        self.builder.pave(xy, lifts, materials[rows[:-1]])
+        self.builder.add_surface(xy, lifts, materials[rows[:-1]])
 
     def _place(self, along: float, depth: float) -> tuple[np.ndarray, float] | None:
         """x, y and lift, and the heading whose left is inland; nothing where that land fronts another road."""
@@ -117,27 +125,37 @@ class Roadside:
         xy = here + (following - here) * (along - index) + self.kerb.normals[index] * depth
         return np.array([*xy, np.interp(depth, self.depths, self.lifts)]), self.kerb.headings[index] + np.pi
 
-    def _put(self, name: str, along: float, depth: float, turn: float = 0, variant: int | None = None) -> None:
+    def _add_scenery(self, name: str, along: float, depth: float, turn: float = 0, variant: int | None = None) -> None:
         if self.clutter and (found := self._place(along, depth)):
-            self.builder.put(name, found[0], found[1] + turn, variant)
+            place, heading = found
+            self.builder.add_scenery(name, place, heading + turn, variant)
 
-    def _spot(
-        self, group: ActorGroup, along: float, depth: float, turn: float, chance: float, scatter_m: float, spread: float
+    def _add_spawn_point(
+        self,
+        group: ActorGroup,
+        along: float,
+        depth: float,
+        turn: float,
+        chance: float,
+        scatter_m: float,
+        heading_spread: float,
     ) -> None:
         if found := self._place(along, depth):
-            self.builder.spot(group, found[0], found[1] + turn, chance, scatter_m, spread)
+            place, heading = found
+            self.builder.add_spawn_point(group, place, heading + turn, chance, scatter_m, heading_spread)
 
     def _scatter(self, names: Weights, start: int, end: int, near: float, far: float, per_metre: float) -> None:
         for _ in range(self.rng.poisson((end - start) * per_metre * self.clutter)):
             turn = self.rng.uniform(0, 6.3) if self.rng.random() < 0.3 else self.rng.integers(4) * np.pi / 2
             depth = near + (far - near) * self.rng.random() ** 1.5
-            self._put(pick_weighted(self.rng, names), self.rng.uniform(start, end), depth, turn)
+            self._add_scenery(pick_weighted(self.rng, names), self.rng.uniform(start, end), depth, turn)
 
-    def _people(self, start: int, end: int, near: float, far: float, share: float) -> None:
+    def _people(self, start: int, end: int, near: float, far: float, crowding: float) -> None:
         for along in range(start, end, 4):
-            depth, chance = self.rng.uniform(near, far), self.people_per_km * 0.002 * share
-            self._spot(ActorGroup.PERSON, along, depth, 0, chance, 0.5, 9)
-            self._spot(
+            depth = self.rng.uniform(near, far)
+            chance = self.people_per_km * 0.002 * crowding
+            self._add_spawn_point(ActorGroup.PERSON, along, depth, 0, chance, scatter_m=0.5, heading_spread=ANY_HEADING)
+            self._add_spawn_point(
                 ActorGroup.RIDER,
                 along + 2,
                 depth,
@@ -149,82 +167,109 @@ class Roadside:
 
     def _boundary(self, start: int, end: int, depth: float, names: Weights, chance: float = 1) -> None:
         if self.rng.random() < chance:
-            name, variant = pick_weighted(self.rng, names), self.builder.variant()
+            name = pick_weighted(self.rng, names)
+            variant = self.builder.draw_variant()
             for along in np.arange(start + 2, end - 1, BOUNDARY_LENGTH_M):
                 if self.rng.random() < 0.88:
-                    self._put(name, along, depth, 0, variant)
+                    self._add_scenery(name, along, depth, 0, variant)
             for step in range(pick(self.rng, [0, 0, 1, 2, 3]) * (depth > 1)):
-                self._put(name, start, depth + (step + 0.5) * BOUNDARY_LENGTH_M, np.pi / 2, variant)
+                self._add_scenery(name, start, depth + (step + 0.5) * BOUNDARY_LENGTH_M, np.pi / 2, variant)
 
     def _buildings(self, start: int, end: int, setback: float, gap: float) -> None:
         along = float(start)
         while along < end - 5:
-            variant = self.builder.variant()
+            variant = self.builder.draw_variant()
             low, high = scenery("building", variant)[1]
-            length, depth = high[0] - low[0], 2 * high[1]
+            length = high[0] - low[0]
+            depth = 2 * high[1]
             corners = [self._place(along + share * length, setback + depth * 0.8) for share in (0, 1)]
             if all(corners):
-                self._put("building", along + length / 2, setback + depth / 2, 0, variant)
+                self._add_scenery("building", along + length / 2, setback + depth / 2, 0, variant)
             along += length + gap * self.rng.random() if all(corners) else 3
 
     def _kerbside(self, start: int, end: int) -> None:
         width = self.kerb.pavement_m
-        self._scatter(VERGE if self.rural else FURNITURE, start, end, 0.4, 0.9, 0.14)
-        self._scatter(VERGE if self.rural else FURNITURE, start, end, width - 0.3, width, 0.16)
+        self._scatter(VERGE if self.rural else FURNITURE, start, end, 0.4, 0.9, per_metre=0.14)
+        self._scatter(VERGE if self.rural else FURNITURE, start, end, width - 0.3, width, per_metre=0.16)
         if self.rng.random() < 0.35:
             name, spacing = pick(self.rng, [("bollard", 1.8), ("tree", 8), ("tree", 11), ("bush", 3)])
-            variant = self.builder.variant() if name == "bollard" else None
+            variant = self.builder.draw_variant() if name == "bollard" else None
             for along in np.arange(start, end, spacing * self.rng.uniform(0.8, 1.4)):
-                self._put(name, along, 0.4 if name == "bollard" else 1.0, 0, variant)
+                self._add_scenery(name, along, 0.4 if name == "bollard" else 1.0, 0, variant)
         else:
-            self._boundary(start, end, 0.4, {"guard_rail": 3, "fence": 1, "wall": 0.5}, 0.5 if self.rural else 0.1)
-        self._people(start, end, 0.3, width, 0.6)
+            self._boundary(
+                start, end, 0.4, {"guard_rail": 3, "fence": 1, "wall": 0.5}, chance=0.5 if self.rural else 0.1
+            )
+        self._people(start, end, 0.3, width, crowding=0.6)
         if not self.rural and width > 2.5 and self.rng.random() < self.site.parking * 0.3:
             for along in np.arange(start + 2, end, 5.6):
-                self._spot(ActorGroup.LIGHT_VEHICLE, along, 0.9, 0, 0.6, 0.15, 0.05)
+                self._add_spawn_point(ActorGroup.LIGHT_VEHICLE, along, 0.9, 0, 0.6, scatter_m=0.15, heading_spread=0.05)
 
     def _terrace(self, start: int, end: int) -> None:
-        self._buildings(start, end, self.kerb.pavement_m + self.rng.uniform(0.2, 1.2), 0)
+        self._buildings(start, end, self.kerb.pavement_m + self.rng.uniform(0.2, 1.2), gap=0)
 
     def _house(self, start: int, end: int) -> None:
-        front, garden = self.kerb.pavement_m + 0.4, self.rng.uniform(2.5, 10)
-        self._boundary(start + 4, end, front, {"fence": 3, "wall": 2, "hedge": 4}, 0.85)
-        self._scatter(GARDEN, start + 4, end, front + 0.8, front + garden, 0.3)
-        self._spot(ActorGroup.LIGHT_VEHICLE, start + 2, front + 3, pick(self.rng, [1, -1]) * np.pi / 2, 0.5, 0.3, 0.08)
-        self._buildings(start + 4, end, front + garden, 6)
+        front = self.kerb.pavement_m + 0.4
+        garden = self.rng.uniform(2.5, 10)
+        self._boundary(start + 4, end, front, {"fence": 3, "wall": 2, "hedge": 4}, chance=0.85)
+        self._scatter(GARDEN, start + 4, end, front + 0.8, front + garden, per_metre=0.3)
+        self._add_spawn_point(
+            ActorGroup.LIGHT_VEHICLE,
+            start + 2,
+            front + 3,
+            pick(self.rng, [1, -1]) * np.pi / 2,
+            0.5,
+            scatter_m=0.3,
+            heading_spread=0.08,
+        )
+        self._buildings(start + 4, end, front + garden, gap=6)
 
     def _car_park(self, start: int, end: int) -> None:
-        front, turn = self.kerb.pavement_m, pick(self.rng, [np.pi / 2, np.pi / 2, 1.0, 2.1])
-        self._boundary(start, end, front, {"fence": 2, "hedge": 1, "guard_rail": 1}, 0.25)
-        taken = self.rng.uniform(0.25, 0.9)
+        front = self.kerb.pavement_m
+        turn = pick(self.rng, [np.pi / 2, np.pi / 2, 1.0, 2.1])
+        self._boundary(start, end, front, {"fence": 2, "hedge": 1, "guard_rail": 1}, chance=0.25)
+        occupancy = self.rng.uniform(0.25, 0.9)
         for depth in (front + 3, front + 14, front + 19.5)[: self.rng.integers(1, 4)]:
             for along in np.arange(start + 1.5, end - 1, self.rng.uniform(2.4, 2.9) / np.sin(turn)):
-                self._spot(ActorGroup.LIGHT_VEHICLE, along, depth, turn + pick(self.rng, [0, np.pi]), taken, 0.15, 0.04)
-        self._spot(ActorGroup.VEHICLE, (start + end) / 2, front + 8.5, 0, 0.3, 1, 0.5)
-        self._scatter(FURNITURE, start, end, front + 5.5, front + 11, 0.08)
-        self._people(start, end, front, front + 11, 0.3)
-        self._buildings(start, end, front + 24, 5)
+                self._add_spawn_point(
+                    ActorGroup.LIGHT_VEHICLE, along, depth, turn + pick(self.rng, [0, np.pi]), occupancy, 0.15, 0.04
+                )
+        self._add_spawn_point(
+            ActorGroup.VEHICLE, (start + end) / 2, front + 8.5, 0, 0.3, scatter_m=1, heading_spread=0.5
+        )
+        self._scatter(FURNITURE, start, end, front + 5.5, front + 11, per_metre=0.08)
+        self._people(start, end, front, front + 11, crowding=0.3)
+        self._buildings(start, end, front + 24, gap=5)
 
     def _park(self, start: int, end: int) -> None:
         front = self.kerb.pavement_m
-        self._boundary(start, end, front + 0.5, {"fence": 3, "wall": 1, "hedge": 2}, 0.4)
-        self._scatter({**GARDEN, "tree": 6, "sign": 1, "mound": 0.5}, start, end, front + 1, front + 30, 0.45)
-        self._people(start, end, front, front + 12, 0.25)
+        self._boundary(start, end, front + 0.5, {"fence": 3, "wall": 1, "hedge": 2}, chance=0.4)
+        self._scatter({**GARDEN, "tree": 6, "sign": 1, "mound": 0.5}, start, end, front + 1, front + 30, per_metre=0.45)
+        self._people(start, end, front, front + 12, crowding=0.25)
 
     def _wood(self, start: int, end: int) -> None:
         front = self.kerb.pavement_m + self.rng.uniform(0.8, 4)
-        self._scatter(WOOD, start, end, front, front + 16, 1.1)
+        self._scatter(WOOD, start, end, front, front + 16, per_metre=1.1)
 
     def _yard(self, start: int, end: int) -> None:
         front = self.kerb.pavement_m
-        self._boundary(start, end, front + 0.3, {"fence": 3, "wall": 1}, 0.5)
-        self._scatter(YARD, start, end, front + 3, front + 18, 0.35)
+        self._boundary(start, end, front + 0.3, {"fence": 3, "wall": 1}, chance=0.5)
+        self._scatter(YARD, start, end, front + 3, front + 18, per_metre=0.35)
         for _ in range(2):
-            self._spot(ActorGroup.VEHICLE, self.rng.uniform(start, end), front + self.rng.uniform(4, 16), 0, 0.4, 1, 9)
-        self._buildings(start, end, front + 20, 8)
+            self._add_spawn_point(
+                ActorGroup.VEHICLE,
+                self.rng.uniform(start, end),
+                front + self.rng.uniform(4, 16),
+                0,
+                0.4,
+                scatter_m=1,
+                heading_spread=ANY_HEADING,
+            )
+        self._buildings(start, end, front + 20, gap=8)
 
     def _square(self, start: int, end: int) -> None:
-        front, depth = self.kerb.pavement_m, self.rng.uniform(5, 22)
-        self._scatter(SQUARE, start, end, front + 1, front + depth, 0.4)
-        self._people(start, end, front, front + depth, 2.5)
-        self._buildings(start, end, front + depth + 1, 2)
+        front = self.kerb.pavement_m
+        depth = self.rng.uniform(5, 22)
+        self._scatter(SQUARE, start, end, front + 1, front + depth, per_metre=0.4)
+        self._people(start, end, front, front + depth, crowding=2.5)
+        self._buildings(start, end, front + depth + 1, gap=2)

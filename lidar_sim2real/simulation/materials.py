@@ -1,2 +1,0 @@
-# ruff: noqa
-from lidar_sim2real.simulation.assets.materials import Material
