@@ -1,7 +1,7 @@
 """Optical flow from two scans: the class that users call."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from lidar_sim2real.flow.candidates import enlarge, geometric_flow
+from lidar_sim2real.flow.files import PairFiles
 from lidar_sim2real.flow.pair import Observed, ScanPair
 from lidar_sim2real.formats.flow import benchmark_window
-from lidar_sim2real.formats.flow_folders import find_calibration, read_camera
-from lidar_sim2real.formats.flow_grid import read_scan_or_grid
+from lidar_sim2real.geometry.plausibility import ImplausiblePoints, tolerate_odd_frames
 from lidar_sim2real.geometry.projection import Camera
 from lidar_sim2real.guard.provenance import Provenance
 
@@ -22,26 +22,6 @@ if TYPE_CHECKING:
 
 GEOMETRY = "geometry"
 PAIRS_AT_ONCE = 2
-
-
-@dataclass(frozen=True)
-class PairFiles:
-    """Pairs of scans on disk, and how to read them."""
-
-    pairs: Sequence[tuple[Path, Path]]
-    calibration: str | Path | None = None  # by default, the one beside each scan
-    image_size: tuple[int, int] | None = None
-    columns: int | None = None
-    grid_only: bool = False
-    deskew: bool = True
-
-    def __len__(self) -> int:
-        return len(self.pairs)
-
-    def __getitem__(self, index: int) -> tuple[ScanPair, Camera]:
-        first, second = (read_scan_or_grid(path, self.columns) for path in self.pairs[index])
-        camera = read_camera(self.calibration or find_calibration(self.pairs[index][0]), self.image_size)
-        return ScanPair(first, second, self.grid_only, self.deskew), camera
 
 
 @dataclass(frozen=True)
@@ -67,22 +47,42 @@ class FlowEstimator:
         grid_only: bool = False,
         deskew: bool = True,
     ) -> np.ndarray:
-        """(H, W, 2) flow in pixels, from two (N, 3) or (N, 4) scans or two (64, 384, 2) grids."""
-        return self.estimate(ScanPair(first, second, grid_only, deskew), camera, full_image)
+        """(H, W, 2) flow in pixels, from two (N, 3) or (N, 4) scans in the sensor's axes, or (64, 384, 2) grids."""
+        return self.estimate(ScanPair.checked(first, second, grid_only, deskew), camera, full_image)
 
     def estimate(self, pair: Observed, camera: Camera, full_image: bool = False) -> np.ndarray:
-        window = (0, 0, camera.width, camera.height) if full_image else benchmark_window(camera.width, camera.height)
+        window = _window(camera, full_image)
         if self.network is not None:
             return self.network.infer(pair, camera, window)
         view = camera.cropped(*window)
         return enlarge(geometric_flow(pair.motion, view), view)
 
     def along(self, files: PairFiles, full_image: bool = False) -> Iterator[np.ndarray]:
-        """Each pair's flow in order. The next ones are worked out while the caller handles this one."""
+        """Each pair's (H, W, 2) flow in order. A few implausible scans give NaN, and many an error."""
+        for index, result in enumerate(tolerate_odd_frames(self._results(files, full_image))):
+            if isinstance(result, ImplausiblePoints):
+                _, _, width, height = _window(files.camera(index), full_image)
+                yield np.full((height, width, 2), np.nan, np.float32)
+            else:
+                yield result
+
+    def _results(self, files: PairFiles, full_image: bool) -> Iterator[np.ndarray | ImplausiblePoints]:
+        """The next ones are worked out while the caller handles this one."""
+
+        def result_of(index: int) -> np.ndarray | ImplausiblePoints:
+            try:
+                return self.estimate(*files[index], full_image)
+            except ImplausiblePoints as error:
+                return error
+
         with ThreadPoolExecutor(PAIRS_AT_ONCE) as pool:
-            pending: deque[Future[np.ndarray]] = deque()
+            pending: deque[Future[np.ndarray | ImplausiblePoints]] = deque()
             for index in range(len(files)):
-                pending.append(pool.submit(lambda i: self.estimate(*files[i], full_image), index))
+                pending.append(pool.submit(result_of, index))
                 if len(pending) > PAIRS_AT_ONCE:
                     yield pending.popleft().result()
             yield from (last.result() for last in pending)
+
+
+def _window(camera: Camera, full_image: bool) -> tuple[int, int, int, int]:
+    return (0, 0, camera.width, camera.height) if full_image else benchmark_window(camera.width, camera.height)

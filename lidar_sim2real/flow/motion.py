@@ -2,14 +2,15 @@
 
 import logging
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from lidar_sim2real.flow.align import moved
 from lidar_sim2real.flow.ego import estimate_ego_motion
-from lidar_sim2real.flow.objects import MOVING, estimate_object_motions
+from lidar_sim2real.flow.objects import CONFIDENCE, MOVING, estimate_object_motions
 from lidar_sim2real.flow.scan import REACH_M, SWEEP, prepare_scan
+from lidar_sim2real.geometry.poses import transform_points
 from lidar_sim2real.jit import kernel
 
 MIN_VOXELS = 50
@@ -24,34 +25,46 @@ class SceneMotion:
     poses: np.ndarray  # (K, 4, 4) from the first scan's frame to the second's; row 0 is the static world's
     evidence: np.ndarray  # (K, E) that each pose is real; the last column is a confidence from 0 to 1
 
+    def transformed(self, pose: np.ndarray) -> "SceneMotion":
+        """The same motion after both scans' axes have been changed by a (4, 4) pose."""
+        points = transform_points(self.points, pose).astype(np.float32)
+        return replace(self, points=points, poses=pose @ self.poses @ np.linalg.inv(pose))
+
 
 def estimate_motion(first: np.ndarray, second: np.ndarray, deskew: bool = True) -> SceneMotion:
-    """`deskew` moves the points to the instant of the exposure, for scans that are not motion-compensated."""
+    """From two (N, 3) or (N, 4) scans in their sensor's axes, which must be level.
+
+    `deskew` moves the points to the instant of the exposure, for scans that are not motion-compensated.
+    """
     with ThreadPoolExecutor(1) as pool:
         pending = pool.submit(prepare_scan, second, SWEEP * deskew)
-        before, after = prepare_scan(first, SWEEP * deskew), pending.result()
+        before = prepare_scan(first, SWEEP * deskew)
+        after = pending.result()
     if min(len(before.points), len(after.points)) < MIN_VOXELS:
         log.warning("A scan has almost no points between 2 and %.0f m, so its flow is given as zero.", REACH_M)
         before = after = prepare_scan(np.zeros((0, 3)))
     objects = estimate_object_motions(before, after, estimate_ego_motion(before, after))
     ahead = np.flatnonzero(before.source[:, 0] > np.maximum(0.8 * np.abs(before.source[:, 1]), 1.0))
-    points, owner = before.source[ahead], np.append(objects.owner, np.int32(0))[before.voxel[ahead]]
+    points = before.source[ahead]
+    owner = np.append(objects.owner, np.int32(0))[before.voxel[ahead]]
     if deskew:
-        followed = np.where(objects.evidence[owner, -1] > MOVING, owner, 0)
-        points -= displacements(points, objects.poses, followed) * sweep_delay(points)[:, None]
+        followed = np.where(objects.evidence[owner, CONFIDENCE] > MOVING, owner, 0)
+        points -= _displacements(points, objects.poses, followed) * _sweep_delay(points)[:, None]
     return SceneMotion(points, before.height_m[ahead], owner, objects.poses, objects.evidence)
 
 
-def sweep_delay(points: np.ndarray) -> np.ndarray:
+def _sweep_delay(points: np.ndarray) -> np.ndarray:
     """In scan periods after the exposure. The sensor turns clockwise, and triggers the camera as it faces forward."""
     return np.arctan2(points[:, 1], points[:, 0]) * -SWEEP
 
 
 @kernel
-def displacements(points: np.ndarray, poses: np.ndarray, owner: np.ndarray) -> np.ndarray:
+def _displacements(points: np.ndarray, poses: np.ndarray, owner: np.ndarray) -> np.ndarray:
     """How far each point goes under its own pose."""
     steps = np.empty((len(points), 3), points.dtype)
     for i in range(len(points)):
         x, y, z = moved(poses[owner[i]], points[i])
-        steps[i, 0], steps[i, 1], steps[i, 2] = x - points[i, 0], y - points[i, 1], z - points[i, 2]
+        steps[i, 0] = x - points[i, 0]
+        steps[i, 1] = y - points[i, 1]
+        steps[i, 2] = z - points[i, 2]
     return steps

@@ -21,6 +21,8 @@ from lidar_sim2real.simulation.world.environment import ActorGroup
 
 PERIOD_S = 0.1
 SKY_M = 1e4
+LANE_M = 3.2
+CLOSE_TRAFFIC_SHARE = 0.7  # of the pairs, which get one more road user in plain view
 IMAGE_SIZE = (1242, 375)
 LONGEST_PX = 512  # KITTI's encoding holds no more
 
@@ -48,22 +50,23 @@ class SimulatedPair:
     second: np.ndarray
     camera: Camera
     truth: FlowTruth  # for every pixel of the camera shrunk by `stride`, in full-size pixels
-    ego: np.ndarray  # takes static points from the first scan's frame to the second's
+    ego: np.ndarray  # (4, 4), which takes static points from the first scan's frame to the second's
 
 
 def simulate_pairs(
-    site: Site, situation: str, seed: int, index: int, count: int = 1, stride: int = 1
+    site: Site, situation_name: str, seed: int, index: int, count: int = 1, stride: int = 1
 ) -> Iterator[SimulatedPair]:
     """Unrelated pairs in one scene, the same for the same arguments."""
-    rng, kind = np.random.default_rng([seed, index, 1]), SITUATIONS[situation]
-    if kind.open_road:
-        site = site.replace(speed_m_s=kind.speed_m_s, rural=0.8, side_roads=(0.1, 0.1), parking=0.1, lanes=(2, 3))
-    if kind.lorry:
+    rng = np.random.default_rng([seed, index, 1])
+    situation = SITUATIONS[situation_name]
+    if situation.open_road:
+        site = site.replace(speed_m_s=situation.speed_m_s, rural=0.8, side_roads=(0.1, 0.1), parking=0.1, lanes=(2, 3))
+    if situation.lorry:
         site = site.replace(mix={**site.mix, "truck": site.mix.get("car", 1) / 2})
     scene = Generator(Simulation(site=site, sensor=_hdl64(rng), seed=seed)).scene(index)
     for _ in range(count):
         camera = _camera(rng)
-        before, after = _moments(scene, kind)
+        before, after = _moments(scene, situation)
         ego = np.linalg.inv(after.view.pose) @ before.view.pose
         truth = _true_flow(scene, before, after, camera, stride)
         yield SimulatedPair(_scan(scene, before), _scan(scene, after), camera, truth, ego)
@@ -82,25 +85,30 @@ def _hdl64(rng: Random) -> Rig:
 
 def _camera(rng: Random) -> Camera:
     """Within the spread of KITTI's published calibrations."""
-    focal, (u, v) = rng.uniform(707, 722), rng.uniform((600, 172), (610, 186))
+    focal = rng.uniform(707, 722)
+    u, v = rng.uniform((600, 172), (610, 186))
     mount = make_pose(rng.normal((0.29, 0.05, -0.07), 0.02), *np.radians(rng.normal(0, (0.2, 0.5, 0.5))))
     return Camera(np.array([[u, -focal, 0], [v, 0, -focal], [1, 0, 0]]) @ np.linalg.inv(mount)[:3], *IMAGE_SIZE)
 
 
-def _moments(scene: Scene, kind: Situation) -> tuple[Moment, Moment]:
-    rng, start = scene.rng, scene.snapshot()
-    speed, turn = rng.uniform(*kind.speed_m_s), np.radians(rng.uniform(*kind.turn_deg_s)) * rng.choice([-1, 1])
-    bounce = rng.normal(0, (0.006, 0.0018, 0.0018)) * min(speed / 4, 1)
-    step = driven_pose(speed * PERIOD_S, turn * PERIOD_S) @ make_pose(pitch=bounce[1], roll=bounce[2])
+def _moments(scene: Scene, situation: Situation) -> tuple[Moment, Moment]:
+    rng = scene.rng
+    start = scene.snapshot()
+    speed = rng.uniform(*situation.speed_m_s)
+    turn = np.radians(rng.uniform(*situation.turn_deg_s)) * rng.choice([-1, 1])
+    heave_m, pitch, roll = rng.normal(0, (0.006, 0.0018, 0.0018)) * min(speed / 4, 1)
+    step = driven_pose(speed * PERIOD_S, turn * PERIOD_S) @ make_pose(pitch=pitch, roll=roll)
     pose = start.view.pose
     path = np.stack([pose[:3, 3], (pose @ step)[:3, 3]])
-    step[2, 3] += bounce[0] + np.diff(scene.environment.ground.at(path) - path[:, 2])[0]  # it keeps to the road
+    step[2, 3] += heave_m + np.diff(scene.environment.ground.at(path) - path[:, 2])[0]  # it keeps to the road
     velocity = pose[:3, :3] @ step[:3, 3] / PERIOD_S
     soon = start.actors["position"] + (start.actors["velocity"] - velocity) * 0.6
-    (_, y, _), (x, _, _) = (transform_points(p, np.linalg.inv(pose)).T for p in (start.actors["position"], soon))
-    actors = start.actors[(np.abs(y) > 2.2) | (x > start.actors["size"][:, 0] / 2 + 3)]  # nobody is about to be hit
-    if kind.lorry or rng.random() < 0.7:
-        close = _close_traffic(scene, pose, speed, kind)
+    aside_m = transform_points(start.actors["position"], np.linalg.inv(pose))[:, 1]
+    ahead_m = transform_points(soon, np.linalg.inv(pose))[:, 0]
+    # Nobody is about to be hit.
+    actors = start.actors[(np.abs(aside_m) > 2.2) | (ahead_m > start.actors["size"][:, 0] / 2 + 3)]
+    if situation.lorry or rng.random() < CLOSE_TRAFFIC_SHARE:
+        close = _close_traffic(scene, pose, speed, situation)
         actors = np.concatenate([close, without_overlaps(actors, actor_boxes(close) * (1, 1, 1, 1.2, 1.3, 1, 1))])
     later = actors.copy()
     later["position"] += actors["velocity"] * PERIOD_S
@@ -111,24 +119,29 @@ def _moments(scene: Scene, kind: Situation) -> tuple[Moment, Moment]:
     )
 
 
-def _close_traffic(scene: Scene, pose: np.ndarray, speed: float, kind: Situation) -> np.ndarray:
+def _close_traffic(scene: Scene, pose: np.ndarray, speed: float, situation: Situation) -> np.ndarray:
     """One more road user in plain view: leading, alongside, oncoming or crossing."""
     rng = scene.rng
-    group = ActorGroup.VEHICLE if kind.lorry or kind.open_road or rng.random() < 0.8 else ActorGroup.RIDER
-    choices = new_actors(rng, scene.library, np.full(12 if kind.lorry else 1, group))
+    group = ActorGroup.VEHICLE if situation.lorry or situation.open_road or rng.random() < 0.8 else ActorGroup.RIDER
+    choices = new_actors(rng, scene.library, np.full(12 if situation.lorry else 1, group))
     actor = choices[[choices["size"].prod(axis=1).argmax()]]
     half_length = actor["size"][0, 0] / 2
     lane = rng.choice([0, 0, 1, -1])
-    x = half_length + (rng.uniform(3.5, 7) if kind.lorry else rng.uniform(4, 22)) - abs(lane) * rng.uniform(0, 6)
-    y, heading, own_speed = 3.2 * lane + rng.normal(0, 0.3), rng.normal(0, 0.05), abs(speed + rng.normal(0, 2.5))
-    if not kind.lorry and lane == 1 and rng.random() < 0.6:
+    x = half_length + (rng.uniform(3.5, 7) if situation.lorry else rng.uniform(4, 22)) - abs(lane) * rng.uniform(0, 6)
+    y = LANE_M * lane + rng.normal(0, 0.3)
+    heading = rng.normal(0, 0.05)
+    own_speed = abs(speed + rng.normal(0, 2.5))
+    if not situation.lorry and lane == 1 and rng.random() < 0.6:
         heading += np.pi
-    elif not kind.lorry and speed < 10 and rng.random() < 0.4:
-        x, y, heading, own_speed = max(x, 8), rng.normal(0, 4), rng.uniform(-np.pi, np.pi), rng.uniform(2, 14)
+    elif not situation.lorry and speed < 10 and rng.random() < 0.4:
+        x = max(x, 8)
+        y = rng.normal(0, 4)
+        heading = rng.uniform(-np.pi, np.pi)
+        own_speed = rng.uniform(2, 14)
     place = transform_points(np.array([[x, y, 0]]), pose) * (1, 1, 0)
     own_speed = min(own_speed, 8) if group == ActorGroup.RIDER else own_speed
     place_actors(actor, scene.environment.ground, place, np.array([heading_of(pose) + heading]), np.array([own_speed]))
-    actor["yaw_rate"] = rng.normal(0, 0.3 if 1 < own_speed < 10 and not kind.lorry else 0.02)
+    actor["yaw_rate"] = rng.normal(0, 0.3 if 1 < own_speed < 10 and not situation.lorry else 0.02)
     return actor
 
 
@@ -151,7 +164,8 @@ def _true_flow(scene: Scene, before: Moment, after: Moment, camera: Camera, stri
         rows = np.flatnonzero(hits["actor"] == actor)
         points[rows] = transform_points(points[rows], motions[actor])
     arrivals, depth_m = small.project(points)
-    flow, foreground = np.empty((len(pixels), 2), np.float32), np.empty(len(pixels), bool)
+    flow = np.empty((len(pixels), 2), np.float32)
+    foreground = np.empty(len(pixels), bool)
     steps = (arrivals - pixels[order]) * stride
     flow[order] = np.where(((depth_m > 0.5) & (np.hypot(*steps.T) < LONGEST_PX))[:, None], steps, np.nan)
     foreground[order] = np.append(before.actors["velocity"].any(axis=1), False)[hits["actor"]]

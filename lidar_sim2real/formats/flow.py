@@ -15,7 +15,8 @@ from lidar_sim2real.formats.archive import read_bytes
 
 FLOW_SUFFIXES = (".png", ".flo")
 MAX_PIXELS = 4096 * 4096
-BENCHMARK_WIDTH, BENCHMARK_HEIGHT = 1224, 256
+BENCHMARK_WIDTH = 1224
+BENCHMARK_HEIGHT = 256
 OUTLIER_PX = 3.0
 OUTLIER_SHARE = 0.05
 _FLO_HEADER = struct.Struct("<4sii")
@@ -37,12 +38,13 @@ class FlowTruth:
 
 def benchmark_window(width: int, height: int) -> tuple[int, int, int, int]:
     """Left, top, width and height of the paper's 256 × 1224 pixels: the bottom of the image, centred."""
-    kept_width, kept_height = min(width, BENCHMARK_WIDTH), min(height, BENCHMARK_HEIGHT)
+    kept_width = min(width, BENCHMARK_WIDTH)
+    kept_height = min(height, BENCHMARK_HEIGHT)
     return (width - kept_width) // 2, height - kept_height, kept_width, kept_height
 
 
 def tolerance_px(true_flow: np.ndarray) -> np.ndarray:
-    """An outlier's error is above 3 px and also above 5 % of the true flow."""
+    """(...) for (..., 2) flow. An outlier's error is above 3 px and also above 5 % of the true flow."""
     return np.maximum(OUTLIER_SHARE * np.hypot(true_flow[..., 0], true_flow[..., 1]), OUTLIER_PX)
 
 
@@ -75,7 +77,7 @@ def encode_flo(flow: np.ndarray) -> bytes:
 
 
 def colour_flow(flow: np.ndarray, full_colour_px: float = 60.0) -> np.ndarray:
-    """RGB: hue for direction, saturation for length, black for unknown. One scale serves a whole drive."""
+    """(H, W, 3) RGB: hue for direction, saturation for length, black for unknown. One scale serves a whole drive."""
     u, v = cv2.split(cv2.patchNaNs(flow.astype(np.float32, order="C"), 0))
     length, angle = cv2.cartToPolar(u, v, angleInDegrees=True)
     saturation = 255 * np.sqrt(np.minimum(length / full_colour_px, 1))

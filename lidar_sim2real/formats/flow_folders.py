@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -14,11 +13,13 @@ from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.archive import find_file, list_files, read_bytes
 from lidar_sim2real.formats.clouds import SUFFIXES, frame_name
 from lidar_sim2real.formats.flow import FlowTruth, decode_png, read_flow
+from lidar_sim2real.formats.frame_ids import FrameId, in_time_order
 from lidar_sim2real.formats.kitti import RAW_CALIBRATION_FILES, USUAL_IMAGE_SIZE, read_calibration
 from lidar_sim2real.formats.text import read_rows
 from lidar_sim2real.geometry.projection import Camera
 
 MAPPING_FILE = "train_mapping.txt"
+PAIR_COUNT = 200
 # Object and tracking calibrations state no image size, but each recording day has a focal length of its own.
 _IMAGE_SIZES = {721.54: (1242, 375), 707.05: (1224, 370), 718.34: (1238, 374), 707.09: (1226, 370), 718.86: (1241, 376)}
 _RAW_DRIVE = re.compile(r"\d{4}_\d\d_\d\d_drive_\d{4}")
@@ -74,12 +75,19 @@ def frame_number(path: Path) -> int | None:
     return int(digits[1]) if digits else None
 
 
-def find_drives(files: Iterable[Path]) -> list[Drive]:
+def find_drives(source: str | Path) -> list[Drive]:
+    """Every folder of scans in a folder or zip."""
     folders = defaultdict(list)
-    for path in files:
+    for path in list_files(source):
         if path.suffix.lower() in SUFFIXES:
             folders[path.parent].append(path)
-    return [Drive(scans) for scans in folders.values()]
+    return [Drive(_in_time_order(scans)) for scans in folders.values()]
+
+
+def _in_time_order(scans: list[Path]) -> list[Path]:
+    ids = {path: FrameId(frame_name(path)) for path in scans}
+    places = {frame: place for place, frame in enumerate(in_time_order(set(ids.values())))}
+    return sorted(scans, key=lambda path: places[ids[path]])
 
 
 def find_mapping(*folders: str | Path) -> Path | None:
@@ -95,8 +103,8 @@ def read_mapping(path: str | Path) -> dict[int, tuple[str, int]]:
     for row in read_rows(path, widths=[3]):
         if not (drive := _RAW_DRIVE.match(row.fields[1])):
             raise row.error(f"'{row.fields[1][:40]}' is not the name of a raw drive.")
-        if row.line > 200:
-            raise row.error("Flow 2015 has 200 pairs, one a line. Were lines added?")
+        if row.line > PAIR_COUNT:
+            raise row.error(f"Flow 2015 has {PAIR_COUNT} pairs, one a line. Were lines added?")
         mapping[row.line - 1] = (drive[0], row.integer(2))
     if not mapping:
         raise InputError(f"{path} maps no pair to a drive.")

@@ -4,15 +4,15 @@ Rows are beams from the top. Columns divide the camera's view evenly, from the l
 """
 
 import io
-from pathlib import Path
 
 import numpy as np
 
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.archive import read_bytes
-from lidar_sim2real.formats.clouds import read_cloud
+from lidar_sim2real.formats.clouds import FrameFile
 
-ROWS, COLUMNS = 64, 384
+ROWS = 64
+COLUMNS = 384
 MAX_RANGE_M = 1000.0
 HALF_VIEW = np.radians(41.0)
 AZIMUTHS = HALF_VIEW * (1 - (2 * np.arange(COLUMNS) + 1) / COLUMNS)
@@ -21,9 +21,10 @@ ELEVATIONS = np.radians(np.r_[np.linspace(2.0, -8.33, 32), np.linspace(-8.83, -2
 LASER_HEIGHTS_M = np.repeat([0.2, 0.12], 32)
 
 
-def read_scan_or_grid(path: str | Path, columns: int | None = None) -> np.ndarray:
+def read_scan_or_grid(file: FrameFile) -> np.ndarray:
     """A point cloud in any format, or a grid if the file is a `.npy` of a grid's shape."""
-    if Path(path).suffix.lower() == ".npy":
+    path = file.path
+    if path.suffix.lower() == ".npy":
         content = read_bytes(path)
         if any(str(shape).encode() in content[:128] for shape in ((ROWS, COLUMNS, 2), (2, ROWS, COLUMNS))):
             try:
@@ -31,11 +32,11 @@ def read_scan_or_grid(path: str | Path, columns: int | None = None) -> np.ndarra
             except ValueError as error:
                 raise InputError(f"{path} can't be read: {error}.") from error
             return as_grid(array, str(path))
-    return read_cloud(path, columns)
+    return file.read()
 
 
 def scan_rings(points: np.ndarray) -> np.ndarray:
-    """Each point's beam: from KITTI's ring-by-ring order where the scan has it, else the nearest nominal beam."""
+    """(N,) each point's beam: from KITTI's ring-by-ring order where the scan has it, else the nearest nominal one."""
     azimuth = np.arctan2(points[:, 1], points[:, 0]) % (2 * np.pi)
     rings = np.cumsum(np.diff(azimuth, prepend=0) < -np.pi)
     nearest = _nearest_beam(points)
@@ -47,7 +48,7 @@ def scan_rings(points: np.ndarray) -> np.ndarray:
 
 
 def scan_to_grid(points: np.ndarray) -> np.ndarray:
-    """Where points share a cell, the one nearest its centre is kept."""
+    """The grid of (N, 3) or (N, 4) points in the sensor's axes. A cell keeps the point nearest its centre."""
     position = (1 - np.arctan2(points[:, 1], points[:, 0]) / HALF_VIEW) * COLUMNS / 2
     inside = np.flatnonzero((position >= 0) & (position < COLUMNS))
     inside = inside[np.argsort(np.abs(position[inside] % 1 - 0.5))]
@@ -60,10 +61,12 @@ def scan_to_grid(points: np.ndarray) -> np.ndarray:
 
 
 def grid_to_scan(grid: np.ndarray) -> np.ndarray:
-    """(N, 4) points, one for each return."""
+    """(N, 4) points in the sensor's axes, one for each return."""
     rows, columns = np.nonzero(grid[..., 0] > LASER_HEIGHTS_M[:, None])
     range_m, reflectivity = grid[rows, columns].T
-    sin, cos, height = np.sin(ELEVATIONS)[rows], np.cos(ELEVATIONS)[rows], LASER_HEIGHTS_M[rows]
+    sin = np.sin(ELEVATIONS)[rows]
+    cos = np.cos(ELEVATIONS)[rows]
+    height = LASER_HEIGHTS_M[rows]
     along_beam = np.sqrt(range_m**2 - (height * cos) ** 2) - height * sin
     x, y = along_beam * cos * np.array([np.cos(AZIMUTHS), np.sin(AZIMUTHS)])[:, columns]
     return np.stack([x, y, along_beam * sin + height, reflectivity], axis=1, dtype=np.float32)

@@ -20,7 +20,8 @@ class FlowErrors:
                 continue
             valid = np.isfinite(flow).all(axis=-1)
             true = flow[valid].astype(np.float64)
-            error, tolerance = np.hypot(*(estimate[valid] - true).T), tolerance_px(true)
+            error = np.hypot(*(estimate[valid] - true).T)
+            tolerance = tolerance_px(true)
             outlier = error > tolerance
             measures = {"epe": error, "fl_all": outlier, "right": error < tolerance}
             if truth.foreground is not None:

@@ -14,7 +14,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder of real data")
     parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=BENCHMARKS)
-    options, failed = parser.parse_args(), []
+    options = parser.parse_args()
+    failed = []
     for name in options.only:
         print(f"\n## {name}\n", flush=True)
         command = [sys.executable, Path(__file__).with_name(f"{name}.py"), "--data", options.data]

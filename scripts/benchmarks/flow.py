@@ -14,11 +14,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from lidar_sim2real.challenges.kitti_flow import benchmark_pairs
-from lidar_sim2real.flow.estimator import FlowEstimator, PairFiles
+from lidar_sim2real.challenges.kitti_flow.rules import benchmark_pairs
+from lidar_sim2real.flow.estimator import FlowEstimator
+from lidar_sim2real.flow.files import PairFiles
 from lidar_sim2real.flow.pair import ScanPair
 from lidar_sim2real.flow.simulated import SITUATIONS, simulate_pairs
-from lidar_sim2real.formats.archive import list_files
+from lidar_sim2real.formats.clouds import FrameFile
 from lidar_sim2real.formats.flow import FlowTruth, benchmark_window
 from lidar_sim2real.formats.flow_folders import TruthFolder, find_drives, find_mapping
 from lidar_sim2real.geometry.projection import Camera
@@ -31,6 +32,10 @@ Models = dict[str, FlowEstimator]
 Pairs = list[tuple[Path, Path]]
 
 
+def pair_files(pairs: Pairs, grid_only: bool = False) -> PairFiles:
+    return PairFiles([(FrameFile(first), FrameFile(second)) for first, second in pairs], grid_only=grid_only)
+
+
 def print_table(title: str, columns: list[str], rows: Iterable[list]) -> None:
     print(f"\n{title}\n\n| {' | '.join(columns)} |\n|{'---|' * len(columns)}")
     for row in rows:
@@ -38,10 +43,13 @@ def print_table(title: str, columns: list[str], rows: Iterable[list]) -> None:
 
 
 def official(models: Models, pairs: dict[int, tuple[Path, Path]], truths: TruthFolder) -> None:
-    names, rows = ["fl_all", "epe", "fl_all_noc", "epe_noc"], []
+    names = ["fl_all", "epe", "fl_all_noc", "epe_noc"]
+    rows = []
     for model, estimator in models.items():
         for label, grid_only in INPUTS.items():
-            full, crop, files = FlowErrors(), FlowErrors(), PairFiles(list(pairs.values()), grid_only=grid_only)
+            full = FlowErrors()
+            crop = FlowErrors()
+            files = pair_files(list(pairs.values()), grid_only=grid_only)
             for index, number in enumerate(pairs):
                 scans, camera = files[index]
                 full.add(estimator.estimate(scans, camera, full_image=True), truths[number])
@@ -62,7 +70,8 @@ def image_flow(pair: tuple[Path, Path], camera: Camera) -> FlowTruth:
     )
     matcher = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     matcher.setFinestScale(0)
-    forward, backward = matcher.calc(first, second, None), matcher.calc(second, first, None)
+    forward = matcher.calc(first, second, None)
+    backward = matcher.calc(second, first, None)
     arrivals = (camera.pixels() + forward).astype(np.float32)
     agrees = np.linalg.norm(forward + cv2.remap(backward, arrivals, None, cv2.INTER_LINEAR), axis=2) < 0.7
     forward[~(agrees & camera.contains(arrivals) & (cv2.cornerMinEigenVal(first, 7) > 2e-4))] = np.nan
@@ -72,7 +81,7 @@ def image_flow(pair: tuple[Path, Path], camera: Camera) -> FlowTruth:
 def images(models: Models, pairs: Pairs) -> None:
     errors: dict[tuple[str, str], FlowErrors] = defaultdict(FlowErrors)
     for pair in pairs:
-        inputs = {label: PairFiles([pair], grid_only=grid_only)[0] for label, grid_only in INPUTS.items()}
+        inputs = {label: pair_files([pair], grid_only=grid_only)[0] for label, grid_only in INPUTS.items()}
         camera = inputs["grids"][1]
         truth = cropped(image_flow(pair, camera), camera)
         for model, estimator in models.items():
@@ -106,7 +115,7 @@ def speed(models: Models, pairs: Pairs) -> None:
     rates = {}
     for model, estimator in models.items():
         for full_image in (False, True):
-            files = PairFiles(pairs * (1 if model == "paper" else 7))
+            files = pair_files(pairs * (1 if model == "paper" else 7))
             estimator.estimate(*files[0], full_image)
             start = time.perf_counter()
             count = sum(1 for _ in estimator.along(files, full_image))
@@ -128,8 +137,9 @@ def main() -> None:
     sources = {"geometry": "geometry", "flow": options.checkpoint, "paper": options.paper}
     models = {name: FlowEstimator.load(source) for name, source in sources.items() if source}
     folder = options.data / "kitti/flow"
-    drives = find_drives(list_files(folder))
-    mapped, every = benchmark_pairs(drives, find_mapping(folder)), [pair for drive in drives for pair in drive.pairs]
+    drives = find_drives(folder)
+    mapped = benchmark_pairs(folder, find_mapping(folder))
+    every = [pair for drive in drives for pair in drive.pairs]
     if "official" in options.parts:
         official(models, mapped, TruthFolder(folder))
     if "images" in options.parts:

@@ -24,7 +24,8 @@ def simulated():
 @pytest.fixture
 def kitti(tmp_path, simulated):
     """KITTI's raw layout around one simulated pair, frames 30 and 31, which the mapping makes pair 1."""
-    pair, day = simulated("town")[1], tmp_path / "kitti é" / "2011_09_26"
+    pair = simulated("town")[1]
+    day = tmp_path / "kitti é" / "2011_09_26"
     scans = day / DRIVE / "velodyne_points" / "data"
     scans.mkdir(parents=True)
     pair.first.tofile(scans / "0000000030.bin")

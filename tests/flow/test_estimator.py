@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,8 @@ from lidar_sim2real.flow.pair import ScanPair
 from lidar_sim2real.flow.simulated import SITUATIONS
 from lidar_sim2real.formats.flow import benchmark_window
 from lidar_sim2real.formats.flow_grid import scan_to_grid
-from lidar_sim2real.geometry.poses import heading_of
+from lidar_sim2real.geometry.points import with_viewpoint
+from lidar_sim2real.geometry.poses import heading_of, make_pose, transform_points
 from lidar_sim2real.metrics.flow import FlowErrors
 
 
@@ -36,7 +39,8 @@ def test_the_sensors_own_motion_is_found(simulated, situation, grid_only):
 
 def test_the_network_improves_on_geometry_and_follows_what_moves(simulated, shipped):
     pairs = [pair for situation in SITUATIONS for pair in simulated(situation)]
-    network, geometry = scores(shipped, pairs), scores(FlowEstimator(), pairs)
+    network = scores(shipped, pairs)
+    geometry = scores(FlowEstimator(), pairs)
     assert network["fl_all"] < min(0.85 * geometry["fl_all"], 12)
     assert network["fl_fg"] < min(geometry["fl_fg"], 25)
 
@@ -49,7 +53,8 @@ def test_grids_give_what_reduced_scans_do(simulated, shipped):
 
 
 def test_order_reflectivity_and_nan_points_do_not_matter(simulated, shipped):
-    pair, rng = simulated("town")[1], np.random.default_rng(0)
+    pair = simulated("town")[1]
+    rng = np.random.default_rng(0)
     first, second = (rng.permutation(np.vstack([scan[:, :3], [[np.nan, 0, 0]]])) for scan in (pair.first, pair.second))
     change = shipped(first, second, pair.camera) - shipped(pair.first, pair.second, pair.camera)
     assert np.mean(np.linalg.norm(change, axis=-1) < 0.1) > 0.99
@@ -67,3 +72,26 @@ def test_scans_with_nothing_to_match_give_no_flow(simulated, shipped, points, gr
 def test_other_arrays_are_refused(simulated):
     with pytest.raises(InputError, match="grid"):
         FlowEstimator()(np.zeros((64, 512, 2)), np.zeros((64, 512, 2)), simulated("town")[1].camera)
+
+
+@pytest.mark.parametrize(
+    ("axes", "cause"), [(np.eye(3) * 1000, "metres"), ([[0, -1, 0], [0, 0, -1], [1, 0, 0]], "z is not up")]
+)
+def test_scans_in_other_units_or_axes_are_refused(simulated, axes, cause):
+    pair = simulated("town")[1]
+    with pytest.raises(InputError, match=f"second scan.*{cause}"):
+        FlowEstimator()(pair.first, pair.second[:, :3] @ np.transpose(axes), pair.camera)
+
+
+@pytest.mark.parametrize("in_a_map", [False, True])
+def test_a_pitched_sensor_gives_the_flow_of_a_level_one(simulated, in_a_map):
+    pair = simulated("town")[1]
+    tilt = make_pose(pitch=np.radians(15))
+    scans = [transform_points(scan, tilt) for scan in (pair.first, pair.second)]
+    if in_a_map:
+        viewpoints = [make_pose((500_000 + step, 5_000_000, 80), yaw=2) @ np.linalg.inv(tilt) for step in (0, 1)]
+        scans = [with_viewpoint(transform_points(*each), each[1]) for each in zip(scans, viewpoints, strict=True)]
+    camera = replace(pair.camera, matrix=pair.camera.matrix @ np.linalg.inv(tilt))
+    errors = FlowErrors()
+    errors.add(FlowEstimator()(*scans, camera), pair.truth.cropped(*benchmark_window(1242, 375)))
+    assert errors.scores()["fl_all"] < scores(FlowEstimator(), [pair])["fl_all"] + 2

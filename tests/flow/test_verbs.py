@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from lidar_sim2real import score, submit
-from lidar_sim2real.challenges.kitti_flow import fill_gaps
+from lidar_sim2real.challenges.kitti_flow.score import fill_gaps
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.flow import encode_flo, encode_kitti_png, read_flow
 from lidar_sim2real.verbs.flow import flow
@@ -15,7 +15,8 @@ from lidar_sim2real.verbs.flow import flow
 
 @pytest.fixture
 def reference(tmp_path, simulated):
-    truth, folder = simulated("town")[1].truth, tmp_path / "training"
+    truth = simulated("town")[1].truth
+    folder = tmp_path / "training"
     contents = {"flow_occ": encode_kitti_png(truth.flow), "flow_noc": encode_kitti_png(truth.flow)}
     contents["obj_map"] = cv2.imencode(".png", truth.foreground.astype(np.uint8))[1].tobytes()
     for kind, content in contents.items():
@@ -75,3 +76,14 @@ def test_the_official_pair_meets_the_targets(real_data, tmp_path, grid_only):
     folder = real_data / "kitti/flow"
     entry = submit(challenge="kitti_flow", frames=folder, reference=folder, grid_only=grid_only, out=tmp_path)
     assert entry.scores["fl_all"] <= 5 and entry.scores["epe"] <= 0.9
+
+
+def test_a_drive_keeps_its_time_order_and_outlives_one_odd_scan(kitti, tmp_path):
+    first, second = (np.fromfile(path, np.float32) for path in sorted(kitti.rglob("*.bin")))
+    (drive := tmp_path / "drive").mkdir()
+    scans = {".05": first, ".15": second, ".25": second, ".3": second, ".4": second / 1000}
+    for fraction, scan in scans.items():
+        scan.tofile(drive / f"1700000000{fraction}.bin")
+    flow(frames=drive, calib=kitti / "2011_09_26", columns=4, checkpoint="geometry", out=tmp_path / "out")
+    known = {path.stem[10:]: np.isfinite(read_flow(path)).all() for path in (tmp_path / "out/flow").glob("*.flo")}
+    assert known == {".05": True, ".15": True, ".25": True, ".3": False}

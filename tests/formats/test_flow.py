@@ -9,6 +9,7 @@ from hypothesis.extra.numpy import arrays
 
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats import flow_grid
+from lidar_sim2real.formats.clouds import FrameFile
 from lidar_sim2real.formats.flow import benchmark_window, colour_flow, decode_flow, encode_flo, encode_kitti_png
 from lidar_sim2real.formats.flow_folders import Drive, read_camera, read_mapping
 
@@ -74,10 +75,10 @@ def test_rings_follow_the_files_order_despite_a_stray_point():
 def test_grids_are_read_channels_first_or_last_but_not_scaled(tmp_path):
     grid = np.random.default_rng(0).uniform(2, 50, (64, 384, 2)).astype(np.float32)
     np.save(tmp_path / "a.npy", grid.transpose(2, 0, 1).astype(np.float64))
-    np.testing.assert_array_equal(flow_grid.read_scan_or_grid(tmp_path / "a.npy"), grid)
+    np.testing.assert_array_equal(flow_grid.read_scan_or_grid(FrameFile(tmp_path / "a.npy")), grid)
     np.save(tmp_path / "b.npy", grid / 50)
     with pytest.raises(InputError, match=r"b\.npy.*metres"):
-        flow_grid.read_scan_or_grid(tmp_path / "b.npy")
+        flow_grid.read_scan_or_grid(FrameFile(tmp_path / "b.npy"))
 
 
 def test_blank_lines_of_the_mapping_count(tmp_path):

@@ -28,9 +28,8 @@ class FlowNetwork(nn.Module, ABC):
     def estimate(self, pair: Observed, camera: Camera, window: tuple[int, int, int, int]) -> np.ndarray:
         """(height, width, 2) flow for the left, top, width and height of a window of the camera's image."""
 
-    def losses(self, batch: Arrays, step: int) -> dict[str, torch.Tensor]:
-        with self._autocast():
-            return {"flow": self.loss(*(self.tensor(array) for array in batch))}
+    def losses(self, batch: Arrays) -> dict[str, torch.Tensor]:
+        return {"flow": self.loss(*(self.tensor(array) for array in batch))}
 
     def infer(self, pair: Observed, camera: Camera, window: tuple[int, int, int, int]) -> np.ndarray:
         with torch.inference_mode(), self._autocast():

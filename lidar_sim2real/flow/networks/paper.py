@@ -64,7 +64,8 @@ class PaperNetwork(FlowNetwork):
         super().__init__()
         self.lidar_flow = LidarFlow(widths)
         self.to_image = nn.Sequential(*(DomainBlock(inputs, block_width) for inputs in (6, block_width, block_width)))
-        half, quarter = block_width // 2, block_width // 4
+        half = block_width // 2
+        quarter = block_width // 4
         self.enlarge = nn.ModuleList([_deconvolution(block_width, half), _deconvolution(half, quarter)])
         self.predict = nn.ModuleList(nn.Conv2d(width, 2, 3, padding=1) for width in (block_width, half, quarter))
         self.refine = nn.ModuleList(

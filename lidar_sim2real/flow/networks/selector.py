@@ -11,16 +11,16 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from lidar_sim2real.flow.candidates import CANDIDATES, FEATURES, STRIDE, blend, describe, enlarge
+from lidar_sim2real.flow.candidates import CANDIDATES, FEATURES, SIDEWAYS, STRIDE, blend, enlarge, features_and_flows
 from lidar_sim2real.flow.networks.base import Arrays, FlowNetwork, convolution, initialise, weighted_mean
 from lidar_sim2real.flow.pair import Observed
 from lidar_sim2real.formats.flow import BENCHMARK_HEIGHT, tolerance_px
 from lidar_sim2real.geometry.projection import Camera
 
-WINDOW_ROWS, WINDOW_COLUMNS = BENCHMARK_HEIGHT // STRIDE, 128
-JUDGED_ROWS = 3  # the loss costs more than the network does, and neighbouring rows teach the same
-SIDEWAYS_FEATURE = 3
-EXPLORATION = 0.035
+WINDOW_ROWS = BENCHMARK_HEIGHT // STRIDE
+WINDOW_COLUMNS = 128
+LOSS_ROW_STRIDE = 3  # the loss costs more than the network does, and neighbouring rows teach the same
+CROSS_ENTROPY_WEIGHT = 0.035
 SHARPNESS = 1.5  # undoes the hedging that cross-entropy teaches
 
 
@@ -65,11 +65,16 @@ class Selector(FlowNetwork):
         target[: part.shape[0], : part.shape[1]] = part
         shift = rng.normal(0, 0.7, 2)  # pixels: no calibration is perfect
         u, v = STRIDE * np.array([left, top]) + shift
-        features, flows = describe(pair.motion, camera.cropped(u, v, STRIDE * WINDOW_COLUMNS, BENCHMARK_HEIGHT))
+        features, flows = features_and_flows(
+            pair.motion, camera.cropped(u, v, STRIDE * WINDOW_COLUMNS, BENCHMARK_HEIGHT)
+        )
         if rng.random() < 0.5:  # flows are only compared with one another, so they keep their sign
-            features[..., SIDEWAYS_FEATURE] *= -1
-            features, flows, target = features[:, ::-1], flows[:, ::-1], target[:, ::-1]
-        flows, target = flows[::JUDGED_ROWS], target[::JUDGED_ROWS]
+            features[..., SIDEWAYS] *= -1
+            features = features[:, ::-1]
+            flows = flows[:, ::-1]
+            target = target[:, ::-1]
+        flows = flows[::LOSS_ROW_STRIDE]
+        target = target[::LOSS_ROW_STRIDE]
         known = np.isfinite(target[..., 0])
         target = np.nan_to_num(target)
         tolerance = tolerance_px(target)[..., None]
@@ -79,19 +84,19 @@ class Selector(FlowNetwork):
     def loss(self, *batch: torch.Tensor) -> torch.Tensor:
         """Errors are in units of KITTI's tolerance."""
         features, errors_u, errors_v, known = batch
-        logits = self(features)[:, ::JUDGED_ROWS].float()
+        logits = self(features)[:, ::LOSS_ROW_STRIDE].float()
         odds = (logits - logits.detach().amax(-1, keepdim=True)).exp()
         weights = odds / odds.sum(-1, keepdim=True)
-        squared = (weights * errors_u).sum(-1) ** 2 + (weights * errors_v).sum(-1) ** 2
-        blended = squared / (1 + squared) + 0.7 * torch.log1p((squared + 1e-3).sqrt())
+        squared_error = (weights * errors_u).sum(-1) ** 2 + (weights * errors_v).sum(-1) ** 2
+        robust_error = squared_error / (1 + squared_error) + 0.7 * torch.log1p((squared_error + 1e-3).sqrt())
         # On its own, that settles on geometry's answer and stays. Cross-entropy keeps every good candidate in play.
-        merit = 1 / (0.1 + errors_u**2 + errors_v**2) ** 2 + 1e-6
-        surprise = -(merit * (weights + 1e-12).log()).sum(-1) / merit.sum(-1)
-        return weighted_mean(blended + EXPLORATION * surprise, known)
+        soft_targets = 1 / (0.1 + errors_u**2 + errors_v**2) ** 2 + 1e-6
+        cross_entropy = -(soft_targets * (weights + 1e-12).log()).sum(-1) / soft_targets.sum(-1)
+        return weighted_mean(robust_error + CROSS_ENTROPY_WEIGHT * cross_entropy, known)
 
     def estimate(self, pair: Observed, camera: Camera, window: tuple[int, int, int, int]) -> np.ndarray:
         view = camera.cropped(*window)
-        features, flows = describe(pair.motion, view)
+        features, flows = features_and_flows(pair.motion, view)
         logits = self(self.tensor(features[None]))[0].float()
         odds = (logits - logits.amax(-1, keepdim=True)).mul_(SHARPNESS).exp_()
         return enlarge(blend(flows, odds.cpu().numpy()), view)

@@ -1,4 +1,4 @@
-"""KITTI Flow 2015: which scans make which pair, the upload's layout, and its scoring."""
+"""Scoring estimates as KITTI's development kit does."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -6,49 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from lidar_sim2real.challenges.kitti_flow.rules import entry_name
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.archive import list_files
 from lidar_sim2real.formats.flow import FLOW_SUFFIXES, FlowTruth, benchmark_window, read_flow
-from lidar_sim2real.formats.flow_folders import (
-    MAPPING_FILE,
-    Drive,
-    TruthFolder,
-    mapped_pairs,
-    pair_number,
-    read_mapping,
-)
+from lidar_sim2real.formats.flow_folders import TruthFolder, pair_number
 from lidar_sim2real.metrics.flow import FlowErrors
-
-PUBLISHED = {
-    "Vaquero et al. 2018, over 90 pairs": {
-        "fl_all": 25.84,
-        "fl_bg": 20.88,
-        "fl_fg": 52.58,
-        "fl_all_noc": 24.33,
-        "fl_bg_noc": 18.65,
-        "fl_fg_noc": 51.56,
-    }
-}
-
-
-def entry_name(number: int) -> str:
-    return f"flow/{number:06d}_10.png"
-
-
-def benchmark_pairs(drives: list[Drive], mapping: Path | None) -> dict[int, tuple[Path, Path]]:
-    """Scans by pair number: those named like the benchmark's images (`000002_10.bin`), or else the mapping's."""
-    pairs = [pair for drive in drives for pair in drive.pairs]
-    named = {number: pair for pair in pairs if (number := pair_number(pair[0])) is not None}
-    if named:
-        return named
-    if mapping is None:
-        raise InputError(
-            f"Flow 2015's {MAPPING_FILE} says which raw scans make which pair. It is in the development kit: put it "
-            "beside the drives, or name it with mapping=. For flow without a submission, use the flow command."
-        )
-    if not (mapped := mapped_pairs(drives, read_mapping(mapping))):
-        raise InputError(f"None of the pairs in {mapping} has its two scans here. Raw drives must keep their names.")
-    return mapped
 
 
 @dataclass
@@ -60,6 +23,7 @@ class Scorer:
     notes: list[str] = field(default_factory=list)
 
     def add(self, name: str, estimate: np.ndarray, truth: FlowTruth) -> None:
+        """`estimate` is (H, W, 2), and NaN where it is unknown."""
         height, width = truth.flow.shape[:2]
         if estimate.shape != truth.flow.shape:
             window = benchmark_window(width, height)
@@ -78,6 +42,10 @@ class Scorer:
         own.add(estimate, truth)
         self.errors.add(estimate, truth)
         self.by_pair[name] = own.scores()
+
+    def scores(self) -> dict[str, float | None]:
+        """Over all the estimates; none if there were none."""
+        return self.errors.scores() if self.by_pair else {}
 
     def _note(self, note: str) -> None:
         if note not in self.notes:
@@ -119,9 +87,10 @@ def coverage_note(scored: int, available: int) -> str:
 
 
 def fill_gaps(flow: np.ndarray) -> np.ndarray:
-    """KITTI's rule: a gap takes the smaller of its row's two borders; empty rows repeat their neighbours."""
+    """KITTI's rule for (H, W, 2) flow: a gap takes the lesser of its two ends; empty rows repeat their neighbours."""
     for _ in range(2):
-        known, columns = np.isfinite(flow[..., 0]), np.arange(flow.shape[1])
+        known = np.isfinite(flow[..., 0])
+        columns = np.arange(flow.shape[1])
         left = np.maximum.accumulate(np.where(known, columns, 0), axis=1)
         right = np.minimum.accumulate(np.where(known, columns, columns[-1])[:, ::-1], axis=1)[:, ::-1]
         flow = np.fmin(*(np.take_along_axis(flow, side[..., None], axis=1) for side in (left, right))).swapaxes(0, 1)

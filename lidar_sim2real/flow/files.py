@@ -1,0 +1,63 @@
+"""Pairs of scans on disk, and the files that their flow is saved in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from lidar_sim2real.errors import InputError
+from lidar_sim2real.flow.pair import ScanPair
+from lidar_sim2real.formats.clouds import FrameFile, frame_name
+from lidar_sim2real.formats.flow import encode_colour_png, encode_flo, encode_kitti_png
+from lidar_sim2real.formats.flow_folders import find_calibration, find_drives, read_camera
+from lidar_sim2real.formats.flow_grid import read_scan_or_grid
+from lidar_sim2real.geometry.projection import Camera
+
+ENCODERS = {".png": encode_kitti_png, ".flo": encode_flo, "_colour.png": encode_colour_png}
+
+
+@dataclass(frozen=True)
+class PairFiles:
+    """Pairs of scans on disk, and how to read them."""
+
+    pairs: Sequence[tuple[FrameFile, FrameFile]]
+    calibration: str | Path | None = None  # by default, the one beside each scan
+    image_size: tuple[int, int] | None = None
+    grid_only: bool = False
+    deskew: bool = True
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def __getitem__(self, index: int) -> tuple[ScanPair, Camera]:
+        first, second = self.pairs[index]
+        names = (first.path, second.path)
+        scans = ScanPair.checked(
+            read_scan_or_grid(first), read_scan_or_grid(second), self.grid_only, self.deskew, names
+        )
+        return scans, self.camera(index)
+
+    def camera(self, index: int) -> Camera:
+        return read_camera(self.calibration or find_calibration(self.pairs[index][0].path), self.image_size)
+
+
+def drive_pairs(source: str | Path) -> dict[str, tuple[Path, Path]]:
+    """By the name of their results, which is the first scan's, under the drive's if there are several."""
+    drives = [drive for drive in find_drives(source) if drive.pairs]
+    if not drives:
+        raise InputError(f"{source} holds no two consecutive scans. Their numbers must differ by one.")
+    pairs: dict[str, tuple[Path, Path]] = {}
+    for drive in drives:
+        for pair in drive.pairs:
+            name = (f"{drive.name}/" if len(drives) > 1 else "") + frame_name(pair[0])
+            if pairs.setdefault(name, pair) != pair:
+                raise InputError(f"{pairs[name][0]} and {pair[0]} have the same name. Give a folder with just one.")
+    return pairs
+
+
+def write_flow(stem: Path, flow: np.ndarray) -> None:
+    """Write (H, W, 2) flow once for each of the `ENCODERS`, whose ending is added to `stem`."""
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    for ending, encode in ENCODERS.items():
+        stem.with_name(stem.name + ending).write_bytes(encode(flow))
