@@ -7,9 +7,10 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
-from lidar_sim2real.detection.iou import box_iou
+from lidar_sim2real.detection.iou import iou_matrix
 from lidar_sim2real.detection.structures import Labels, Predictions, Targets
 from lidar_sim2real.simulation.config import Share
+from lidar_sim2real.sparse.precision import full_precision
 
 BACKGROUND = -1
 
@@ -33,7 +34,8 @@ class Assigner(ABC):
             rows = (predictions.frames == frame).nonzero()[:, 0]
             label_rows = (labels.frames == frame).nonzero()[:, 0]
             if len(rows):
-                own_matches, weights[rows] = self.assign(predictions[rows], labels[label_rows])
+                with full_precision(rows.device):
+                    own_matches, weights[rows] = self.assign(predictions[rows], labels[label_rows])
                 matches[rows] = torch.where(own_matches == BACKGROUND, BACKGROUND, label_rows[own_matches])
         positives = (matches != BACKGROUND).nonzero()[:, 0]
         return Targets(positives, matches[positives], labels[matches[positives]], weights)
@@ -49,12 +51,12 @@ class FootprintAssigner(Assigner):
     balance: Share = 0.6  # 0: all sites count alike, so lorries outweigh people; 1: all objects count alike
 
     def assign(self, predictions: Predictions, labels: Labels) -> tuple[Tensor, Tensor]:
-        boxes = labels.boxes
+        boxes = labels.boxes.float()
         cos, sin = boxes[:, 6].cos(), boxes[:, 6].sin()
         half_sizes = boxes[:, 3:5] / 2 + self.margin * self.stride_m
         along = torch.stack([cos, sin]) / half_sizes[:, 0]
         across = torch.stack([-sin, cos]) / half_sizes[:, 1]
-        sites = predictions.references[:, :2]
+        sites = predictions.references[:, :2].float()
         # (N, L): 0 at a label's centre, and 1 at the edge of its margin.
         distances = torch.maximum(
             torch.addmm(-(boxes[:, :2].T * along).sum(0), sites, along).abs_(),
@@ -96,5 +98,5 @@ class IouAssigner(Assigner):
     min_iou: Share = 0.2
 
     def assign(self, predictions: Predictions, labels: Labels) -> tuple[Tensor, Tensor]:
-        ious, best = box_iou(predictions.references[:, None].float(), labels.boxes.float(), bev=True).max(dim=1)
+        ious, best = iou_matrix(predictions.references.float(), labels.boxes.float(), bev=True).max(dim=1)
         return torch.where(ious > self.min_iou, best, BACKGROUND), torch.ones_like(ious)

@@ -54,7 +54,7 @@ class ResidualCoder(BoxCoder):
         sin, cos = codes[:, self.DIRECTION].unbind(1)
         faces_back = turns.sin() * sin + turns.cos() * cos < 0
         headings = references[:, 6] + torch.where(faces_back, turns + math.pi, turns)
-        headings = (headings + math.pi) % (2 * math.pi) - math.pi
+        headings = headings - math.tau * torch.floor(headings / math.tau + 0.5)
         return torch.column_stack([centres, sizes.clamp(self.min_size_m, self.max_size_m), headings])
 
 

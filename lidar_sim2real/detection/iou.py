@@ -9,17 +9,24 @@ _TINY = 1e-9
 
 
 def box_iou(first: Tensor, second: Tensor, *, bev: bool = False) -> Tensor:
-    """The IoU of volumes, or with `bev` of footprints, of (..., 7) boxes. The two shapes are broadcast."""
-    first, second = torch.broadcast_tensors(first, second)
+    """The IoU of volumes, or with `bev` of footprints, of each of (N, 7) boxes with the one in the same row."""
     shared = _shared_area(first, second)
     if not bev:
-        mean_height = (first[..., 5] + second[..., 5]) / 2
-        shared_height = torch.minimum(first[..., 5], second[..., 5])
-        shared_height = torch.minimum(shared_height, mean_height - (first[..., 2] - second[..., 2]).abs())
+        mean_height = (first[:, 5] + second[:, 5]) / 2
+        shared_height = torch.minimum(first[:, 5], second[:, 5])
+        shared_height = torch.minimum(shared_height, mean_height - (first[:, 2] - second[:, 2]).abs())
         shared = shared * shared_height.clamp(min=0)
     sizes = slice(3, 5 if bev else 6)
-    union = first[..., sizes].prod(-1) + second[..., sizes].prod(-1) - shared
+    union = first[:, sizes].prod(-1) + second[:, sizes].prod(-1) - shared
     return (shared / union.clamp(min=_TINY)).clamp(0, 1)
+
+
+def iou_matrix(first: Tensor, second: Tensor, *, bev: bool = False) -> Tensor:
+    """The (N, M) IoUs of (N, 7) with (M, 7) boxes. Only the pairs that are near enough to touch are worked out."""
+    first_radii, second_radii = (boxes[:, 3:5].norm(dim=1) / 2 for boxes in (first, second))
+    distances = torch.hypot(first[:, :1] - second[:, 0], first[:, 1:2] - second[:, 1])
+    rows, columns = (distances < first_radii[:, None] + second_radii).nonzero(as_tuple=True)
+    return torch.zeros_like(distances).index_put((rows, columns), box_iou(first[rows], second[columns], bev=bev))
 
 
 def _shared_area(first: Tensor, second: Tensor) -> Tensor:
@@ -29,8 +36,8 @@ def _shared_area(first: Tensor, second: Tensor) -> Tensor:
     """
     x0, y0 = _corners(second, within=first)
     x1, y1 = x0.roll(-1, 0), y0.roll(-1, 0)
-    half_length = first[..., 3] / 2
-    half_width = first[..., 4] / 2
+    half_length = first[:, 3] / 2
+    half_width = first[:, 4] / 2
     start_y = y0.clamp(-half_width, half_width)
     end_y = start_y.roll(-1, 0)
     rise = y1 - y0
@@ -41,12 +48,12 @@ def _shared_area(first: Tensor, second: Tensor) -> Tensor:
 
 
 def _corners(boxes: Tensor, within: Tensor) -> tuple[Tensor, Tensor]:
-    """(4, ...) x and y of the footprints' corners, counter-clockwise, in the own axes of the boxes `within`."""
-    x, y, _ = turned(boxes[..., :3] - within[..., :3], -within[..., 6]).unbind(-1)
-    turns = boxes[..., 6] - within[..., 6]
+    """(4, N) x and y of the footprints' corners, counter-clockwise, in the own axes of the boxes `within`."""
+    x, y, _ = turned(boxes[:, :3] - within[:, :3], -within[:, 6]).unbind(-1)
+    turns = boxes[:, 6] - within[:, 6]
     cos, sin = turns.cos(), turns.sin()
-    length = boxes[..., 3]
-    width = boxes[..., 4]
+    length = boxes[:, 3]
+    width = boxes[:, 4]
     along = torch.stack([length, -length, -length, length]) / 2
     across = torch.stack([width, width, -width, -width]) / 2
     return x + along * cos - across * sin, y + along * sin + across * cos

@@ -8,11 +8,11 @@ import torch
 
 from lidar_sim2real.detection.assigners import CentreAssigner, FootprintAssigner, IouAssigner
 from lidar_sim2real.detection.coders import ResidualCoder
-from lidar_sim2real.detection.iou import box_iou
+from lidar_sim2real.detection.iou import box_iou, iou_matrix
 from lidar_sim2real.detection.losses import DetectionLoss, RelativeBoxLoss, quality_focal_loss
 from lidar_sim2real.detection.postprocessing import BoxVoting
 from lidar_sim2real.detection.structures import Candidates, Labels, Predictions, Targets
-from lidar_sim2real.geometry.iou import iou_matrix
+from lidar_sim2real.geometry import iou as host_iou
 
 CODER = ResidualCoder()
 
@@ -47,8 +47,8 @@ def test_boxes_survive_coding():
 def test_iou_in_torch_is_exact_even_where_edges_coincide(bev):
     aligned = [cars(0, 1, 4), cars(0, y=2), cars(0, heading=math.pi / 2), cars(0, 1, length=2), cars(0, heading=1e-7)]
     boxes = torch.cat([random_boxes(2), *aligned])
-    expected = iou_matrix(boxes.numpy(), boxes.numpy(), bev=bev)
-    np.testing.assert_allclose(box_iou(boxes[:, None].float(), boxes.float(), bev=bev), expected, atol=1e-5)
+    expected = host_iou.iou_matrix(boxes.numpy(), boxes.numpy(), bev=bev)
+    np.testing.assert_allclose(iou_matrix(boxes.float(), boxes.float(), bev=bev), expected, atol=1e-5)
 
 
 def test_iou_has_the_right_gradient():
