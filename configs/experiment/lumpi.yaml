@@ -3,6 +3,8 @@
 defaults:
   - override /model: sparse_unet_roadside
   - override /site@simulation.site: lumpi
+  - override /sensor@simulation.sensor: lumpi
+  - override /labels@simulation.labels: lumpi
   - _self_
 
 task: detection

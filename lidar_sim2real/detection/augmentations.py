@@ -47,7 +47,7 @@ class RandomRotation(Augmentation):
         self.any_angle = False
 
     def setup(self, spec: NetworkSpec) -> None:
-        self.any_angle = not spec.model.sensor_at_origin
+        self.any_angle = not spec.sensor_at_origin
 
     def __call__(self, frame: LabelledFrame, rng: np.random.Generator) -> LabelledFrame:
         if self.any_angle:

@@ -1,14 +1,15 @@
 """A detector's training batches: simulated frames and any labelled ones, augmented and shuffled."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from lidar_sim2real.detection.augmentations import Augmentation, RandomThinning
-from lidar_sim2real.detection.batch import Batch, PreparedFrame
+from lidar_sim2real.detection.batch import Batch
 from lidar_sim2real.detection.config import NetworkSpec
 from lidar_sim2real.detection.experiment import DetectionExperiment
+from lidar_sim2real.detection.preprocessing import Preprocessor
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.geometry.boxes import LabelledFrame, renamed
 from lidar_sim2real.geometry.levelling import Levelling, find_levelling
@@ -16,8 +17,6 @@ from lidar_sim2real.geometry.plausibility import ImplausiblePoints, tolerate_odd
 from lidar_sim2real.guard.labelled import LabelledSet
 from lidar_sim2real.simulation.generator import TRAINING
 from lidar_sim2real.training.scenes import CachedScenes, SceneMixture
-
-Preprocessor = Callable[..., PreparedFrame]
 
 _SCENES_PER_BLOCK = 12
 _MOST_USES_PER_BLOCK = 4096  # a block is held in memory, several times over
@@ -47,7 +46,7 @@ def build_augmentations(experiment: DetectionExperiment, spec: NetworkSpec) -> l
     built = {name: part.build() for name, part in experiment.augmentations.items() if part}
     for name, augmentation in built.items():
         if not isinstance(augmentation, Augmentation):
-            raise InputError(f"augmentations.{name} must name a subclass of lidar_sim2real.Augmentation.")
+            raise InputError(f"augmentations.{name} must name a subclass of {Augmentation.__module__}.Augmentation.")
         augmentation.setup(spec)
     return [*built.values(), RandomThinning(*experiment.thinning)]
 

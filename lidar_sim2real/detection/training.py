@@ -44,7 +44,7 @@ def train_detector(experiment: DetectionExperiment, out: Path, reference: str | 
         inputs.append(parent_file)
 
     def levelled(frames: LabelledSet) -> LevelledFrames:
-        return LevelledFrames(frames, dict(zip(spec.classes, spec.kinds, strict=True)), spec.model.sensor_at_origin)
+        return LevelledFrames(frames, spec.class_kinds, spec.sensor_at_origin)
 
     labelled = experiment.labelled_set()
     if labelled:
@@ -77,7 +77,7 @@ def train_detector(experiment: DetectionExperiment, out: Path, reference: str | 
 
 
 def _new_network(experiment: DetectionExperiment) -> Network:
-    other_rigs = [variant.sensor for variant in experiment.variants if variant.sensor]
+    other_rigs = [variant.sensor for variant in experiment.variants]
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(experiment.seed)
         return Network(NetworkSpec.of(experiment.model, experiment.simulation, other_rigs=other_rigs))

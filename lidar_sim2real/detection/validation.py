@@ -8,9 +8,10 @@ import numpy as np
 import torch
 
 from lidar_sim2real.detection.batch import Batch
-from lidar_sim2real.detection.data import LevelledFrames, Preprocessor, training_mixture
+from lidar_sim2real.detection.data import LevelledFrames, training_mixture
 from lidar_sim2real.detection.experiment import DetectionExperiment
 from lidar_sim2real.detection.network import Network
+from lidar_sim2real.detection.preprocessing import Preprocessor
 from lidar_sim2real.geometry.boxes import Boxes
 from lidar_sim2real.geometry.levelling import Levelling
 from lidar_sim2real.geometry.plausibility import ImplausiblePoints

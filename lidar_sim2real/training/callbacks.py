@@ -77,8 +77,8 @@ class LossCurves(_WithProgress):
         if trainer.global_step > self._task.completed:  # and not still accumulating gradients
             if trainer.global_step % trainer.log_every_n_steps == 0:
                 self._log_losses(trainer)
+                module.log("step", float(trainer.global_step))  # puts other callbacks' values into the same row
             self._task.advance(note=self._note)
-        module.log("step", float(trainer.global_step))  # puts other callbacks' values into the same row
 
     def on_validation_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         self._log_losses(trainer)

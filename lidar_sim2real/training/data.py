@@ -15,6 +15,7 @@ import torch
 from pytorch_lightning.trainer.states import TrainerFn
 from torch.utils.data import DataLoader, Dataset
 
+from lidar_sim2real.errors import InputError
 from lidar_sim2real.processes import exit_with_parent
 
 
@@ -79,7 +80,9 @@ class TrainingDataModule(pl.LightningDataModule):
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         """A validation item also holds its labels, which stay on the host, so its set moves what is needed."""
-        return super().transfer_batch_to_device(batch, device, dataloader_idx) if self.trainer.training else batch
+        if self.trainer.training:
+            return super().transfer_batch_to_device(batch, device, dataloader_idx)
+        return _checked(batch)
 
     def loader(self, items: TrainingBlocks | ValidationSet, indices: Sequence[int]) -> DataLoader:
         """Gives (index, item) pairs in order."""
@@ -106,7 +109,7 @@ class RemainingBatches:
         block_count = math.ceil(trainer.max_steps * trainer.accumulate_grad_batches / per_block)
         ranks = trainer.world_size
         indices = range(first_block * ranks + trainer.global_rank, block_count * ranks, ranks)
-        for _, block in self._data.loader(self._data.blocks, indices):
+        for _, block in map(_checked, self._data.loader(self._data.blocks, indices)):
             yield from block[used:]
             used = 0
 
@@ -116,7 +119,16 @@ class _Numbered(Dataset):
         self._items = items
 
     def __getitem__(self, index: int) -> tuple[int, Any]:
-        return index, self._items[index]
+        try:
+            return index, self._items[index]
+        except InputError as error:  # raised here, its message would be buried in the worker's traceback
+            return index, InputError(str(error))
+
+
+def _checked(numbered: tuple[int, Any]) -> tuple[int, Any]:
+    if isinstance(numbered[1], InputError):
+        raise numbered[1]
+    return numbered
 
 
 def _start_worker(stop: Connection, worker_id: int) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 
 import pytorch_lightning as pl
 import torch
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from torch import nn
 
 from lidar_sim2real import storage
@@ -122,10 +123,20 @@ def _train_and_validate(
 
 
 def _fit(trainer: pl.Trainer, module: TrainingModule, data: TrainingDataModule, state: Path) -> None:
+    if state.exists():
+        try:
+            torch.load(state, map_location="cpu", weights_only=True)
+        except Exception as error:  # torch reports a damaged file in many ways
+            raise InputError(
+                f"{state} can't be resumed from: it is damaged, or a part's state in it is not plain data. "
+                "Delete it to start again."
+            ) from error
     try:
         trainer.fit(module, data, ckpt_path=state if state.exists() else None, weights_only=True)
     except InputError:
         raise
+    except MisconfigurationException as error:
+        raise InputError(f"Lightning refuses this experiment: {error}") from error
     except Exception:
         check_weights(module)  # weights that are not finite break other code in obscure ways
         raise

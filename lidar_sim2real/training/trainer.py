@@ -1,5 +1,6 @@
 """Lightning's Trainer, from an experiment's settings."""
 
+import inspect
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from lidar_sim2real import recording
-from lidar_sim2real.errors import InputError
+from lidar_sim2real.errors import InputError, unknown_name
 from lidar_sim2real.parts import Part
 from lidar_sim2real.sparse.precision import best_dtype
 from lidar_sim2real.training.experiment import Experiment, TrainerSettings
@@ -48,8 +49,7 @@ def build_trainer(experiment: Experiment, callbacks: Sequence[pl.Callback], curv
         "enable_model_summary": has(ModelSummary),
         "num_sanity_val_steps": 0,
     }
-    # As a part, the settings have their names checked against the Trainer's, and any parts among them built.
-    chosen = Part.of(_trainer_arguments, **settings.model_dump(exclude=_NOT_LIGHTNINGS)).build()
+    chosen = _chosen_arguments(settings)
     decided = {
         "accelerator": accelerator,
         "num_nodes": settings.nodes,
@@ -76,7 +76,16 @@ def build_trainer(experiment: Experiment, callbacks: Sequence[pl.Callback], curv
     return trainer
 
 
-def _trainer_arguments(**arguments: Any) -> dict[str, Any]:
+def _chosen_arguments(settings: TrainerSettings) -> dict[str, Any]:
+    """The settings that are the Trainer's own arguments, with any parts among them, such as a logger, built."""
+    arguments = settings.model_dump(exclude=_NOT_LIGHTNINGS)
+    known = [*TrainerSettings.model_fields, *inspect.signature(pl.Trainer).parameters]
+    for name in arguments.keys() - known:
+        raise unknown_name("option", f"trainer.{name}", [f"trainer.{each}" for each in known])
+    return Part.of(_as_dict, **arguments).build()
+
+
+def _as_dict(**arguments: Any) -> dict[str, Any]:
     return arguments
 
 

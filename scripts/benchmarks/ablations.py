@@ -40,15 +40,16 @@ def main() -> None:
     parser.add_argument("--runs", nargs="+", choices=known, default=list(known))
     options = parser.parse_args()
     sets = [real_frames(options.data, name) for name in SETS]
-    print("| Run | Training, s | `contest/drive` | `contest/frames` |\n|---|---|---|---|")
+    print("| Run | Training, s | Simulated mAP | `contest/drive` | `contest/frames` |\n|---|---|---|---|---|")
     for name in options.runs:
         trained = train(known[name], out=options.out / name)
-        checkpoint, seconds = trained.written[0], trained.scores["seconds"]
-        scores = [summary(matched(Detector.load(checkpoint), frames)) for frames in sets]
-        print(f"| {name} | {seconds:.0f} | {' | '.join(scores)} |", flush=True)
+        detector = Detector.load(options.out / name)
+        cells = [name, f"{trained.scores['seconds']:.0f}", f"{trained.scores['val/mAP']:.3f}"]
+        cells += [summary(matched(detector, frames)) for frames in sets]
+        print(f"| {' | '.join(cells)} |", flush=True)
     if {"quick", "another_seed"} <= {*options.runs}:
         fused = Detector.load([options.out / "quick", options.out / "another_seed"])
-        print(f"| both seeds, fused | | {' | '.join(summary(matched(fused, frames)) for frames in sets)} |")
+        print(f"| both seeds, fused | | | {' | '.join(summary(matched(fused, frames)) for frames in sets)} |")
 
 
 if __name__ == "__main__":
