@@ -6,6 +6,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
+from decimal import Decimal
 from functools import lru_cache
 from pathlib import Path, PurePath, PurePosixPath
 
@@ -13,6 +14,8 @@ from lidar_sim2real.errors import InputError
 
 MAX_FILE_BYTES = 512 * 2**20
 _JUNK = {"__MACOSX", "Thumbs.db", "desktop.ini"}
+# A number has a fraction only if it has one point: `2024.1.10` is three numbers.
+_NUMBER = re.compile(r"((?<![0-9]\.)[0-9]+\.[0-9]+(?!\.?[0-9])|[0-9]+)")
 
 
 def is_junk(relative: PurePath) -> bool:
@@ -20,10 +23,10 @@ def is_junk(relative: PurePath) -> bool:
     return any(part.startswith(".") or part in _JUNK for part in relative.parts)
 
 
-def natural_key(path: str | PurePath) -> list[list[str | int]]:
-    """Sorts `9.bin` before `10.bin`."""
-    pieces = (re.split(r"([0-9]+)", part) for part in PurePath(path).parts)
-    return [[int(piece) if index % 2 else piece for index, piece in enumerate(part)] for part in pieces]
+def natural_key(path: str | PurePath) -> list[list[str | Decimal]]:
+    """Sorts `9.bin` before `10.bin`, and the time `5.15.bin` before `5.2.bin`."""
+    pieces = (_NUMBER.split(part) for part in PurePath(path).parts)
+    return [[Decimal(piece) if index % 2 else piece for index, piece in enumerate(part)] for part in pieces]
 
 
 def list_files(source: str | Path) -> list[Path]:
@@ -115,7 +118,8 @@ def zip_bytes(files: Mapping[str, bytes]) -> bytes:
     with zipfile.ZipFile(buffer, "w") as archive:
         for name in sorted(files):
             info = zipfile.ZipInfo(name)
-            info.create_system, info.external_attr = 3, 0o100644 << 16
+            info.create_system = 3  # Unix
+            info.external_attr = 0o100644 << 16
             archive.writestr(info, files[name], zipfile.ZIP_DEFLATED, compresslevel=1)
     return buffer.getvalue()
 

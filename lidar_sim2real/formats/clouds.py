@@ -3,6 +3,7 @@
 import io
 import logging
 import math
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from tokenize import TokenError
@@ -16,9 +17,16 @@ from lidar_sim2real.formats.pcd import parse_pcd
 from lidar_sim2real.formats.ply import parse_ply
 from lidar_sim2real.formats.raw import parse_raw
 from lidar_sim2real.formats.records import Fields, check_count, check_length
+from lidar_sim2real.geometry.points import with_viewpoint
 
 SUFFIXES = (".bin", ".npy", ".pcd", ".ply")
 _INTENSITY_NAMES = ("intensity", "reflectivity", "reflectance", "scalar_intensity", "remission", "i")
+_HEADERS = {
+    ".pcd": re.compile(rb"(\xef\xbb\xbf)?(# \.PCD|VERSION\s|FIELDS\s)"),
+    ".ply": re.compile(rb"(\xef\xbb\xbf)?ply\s+(format|comment)\s"),
+    ".npy": re.compile(rb"\x93NUMPY"),
+}
+_FLOAT32_REACH_M = 4096  # within which it keeps a quarter of a millimetre
 log = logging.getLogger(__name__)
 
 
@@ -44,19 +52,21 @@ def find_frames(source: str | Path, columns: int | None = None) -> list[FrameFil
 
 
 def read_cloud(path: str | Path, columns: int | None = None) -> np.ndarray:
-    """Finite float32 points: (N, 3), or (N, 4) with reflectivity from 0 to 1. `columns` describes a `.bin`."""
+    """Finite points in the file's own axes: (N, 3), or (N, 4) with reflectivity from 0 to 1.
+
+    They are float32, or float64 where that would round map coordinates, and carry a PCD's `VIEWPOINT` with them.
+    `columns` describes a `.bin`.
+    """
     path = Path(path)
-    suffix = path.suffix.lower()
-    if suffix not in SUFFIXES:
+    if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"{path} is not a point cloud: the known endings are {', '.join(SUFFIXES)}.")
     if columns is not None and columns < 3:
         raise InputError(f"columns must be at least 3, not {columns}.")
     content = read_bytes(path)
     try:
         with np.errstate(invalid="ignore", over="ignore"):
-            if suffix == ".bin":
-                return _assemble(_named(parse_raw(content, path, columns)))
-            return _assemble({".npy": _parse_npy, ".pcd": parse_pcd, ".ply": parse_ply}[suffix](content))
+            fields, viewpoint = _parse(content, path, columns)
+            return with_viewpoint(_assemble(fields), viewpoint)
     except ValueError as error:
         raise InputError(f"{path} can't be read: {error}.") from error
 
@@ -80,14 +90,22 @@ def frame_name(path: Path) -> str:
 
 
 def cloud_bytes(points: np.ndarray, columns: int = 3) -> bytes:
-    """The content of a `.bin`."""
+    """The content of a `.bin`: the first `columns` of (N, C) points, as float32."""
     return np.ascontiguousarray(points[:, :columns], "<f4").tobytes()
 
 
-def without_null_returns(points: np.ndarray) -> np.ndarray:
-    """Some sensors store a ray that hit nothing as (0, 0, 0)."""
-    hit = (points[:, 0] != 0) | (points[:, 1] != 0) | (points[:, 2] != 0)
-    return points if hit.all() else points[hit]
+def _parse(content: bytes, path: Path, columns: int | None) -> tuple[Fields, np.ndarray | None]:
+    """The fields, and any viewpoint. A header counts for more than an ending: converters leave files misnamed."""
+    suffix = next((suffix for suffix, start in _HEADERS.items() if start.match(content)), path.suffix.lower())
+    match suffix:
+        case ".pcd":
+            return parse_pcd(content)
+        case ".ply":
+            return parse_ply(content), None
+        case ".npy":
+            return _parse_npy(content), None
+        case _:
+            return _named(parse_raw(content, path, columns)), None
 
 
 def _parse_npy(content: bytes) -> Fields:
@@ -116,21 +134,34 @@ def _named(table: np.ndarray) -> Fields:
 def _assemble(fields: Fields) -> np.ndarray:
     if not {"x", "y", "z"} <= fields.keys():
         raise ValueError("it has no x, y and z fields")
-    intensity = next((fields[name] for name in _INTENSITY_NAMES if name in fields), None)
-    points = np.empty((check_count(len(fields["x"])), 3 if intensity is None else 4), np.float32)
-    for column, axis in enumerate("xyz"):
-        points[:, column] = fields[axis]
-    if intensity is not None:
-        points[:, 3] = _reflectivity(intensity)
+    count = check_count(len(fields["x"]))
+    columns = [fields[axis] for axis in "xyz"]
+    dtype = np.float64 if any(map(_needs_float64, columns)) else np.float32
+    if name := next((name for name in _INTENSITY_NAMES if name in fields), None):
+        columns.append(_reflectivity(fields[name], name))
+    points = np.empty((count, len(columns)), dtype)
+    for index, column in enumerate(columns):
+        points[:, index] = column
     if np.isfinite(points).all():
         return points
     return points[np.isfinite(points).all(axis=1)]
 
 
-def _reflectivity(intensity: np.ndarray) -> np.ndarray:
-    """Divided by the first usual full scale that holds every value."""
+def _needs_float64(coordinates: np.ndarray) -> bool:
+    if np.can_cast(coordinates.dtype, np.float32):
+        return False
+    sizes = np.abs(coordinates.astype(np.float64))
+    return bool(((sizes > _FLOAT32_REACH_M) & (sizes < np.inf)).any())
+
+
+def _reflectivity(intensity: np.ndarray, name: str) -> np.ndarray:
+    """From 0 to 1. The scale follows from how the values are stored, so a frame's brightest point doesn't change it."""
     values = intensity.astype(np.float32)
     values[~(np.isfinite(values) & (values > 0))] = 0
-    peak = float(values.max(initial=0))
-    scales = (1, 255, 65535) if intensity.dtype.kind == "f" else (255, 65535)
-    return values / np.float32(next((scale for scale in scales if peak <= scale), peak))
+    if intensity.dtype.kind == "u" and intensity.dtype.itemsize == 2 and name != "reflectivity":
+        full_scale = 65535
+    elif (values != np.round(values)).any() and (values > 1).mean() < 0.1:
+        full_scale = 1
+    else:
+        full_scale = 255
+    return np.minimum(values / np.float32(full_scale), 1)

@@ -6,7 +6,7 @@ from itertools import accumulate, islice
 
 import numpy as np
 
-from lidar_sim2real.formats.records import Fields, binary_column, check_count, check_length, text_table
+from lidar_sim2real.formats.records import Fields, binary_column, check_count, check_length, text_column, text_table
 
 _ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _C_TYPES = {"char": "int8", "uchar": "uint8", "short": "int16", "ushort": "uint16", "int": "int32", "uint": "uint32"}
@@ -32,15 +32,14 @@ def parse_ply(content: bytes) -> Fields:
     position = next((index for index, element in enumerate(elements) if element.name == "vertex"), None)
     if position is None:
         raise ValueError("it has no vertex element")
-    vertices, before, order = elements[position], elements[:position], _ORDERS[encoding]
-    names, dtypes, count = (
-        [name for name, _ in vertices.properties],
-        vertices.dtypes(order),
-        check_count(vertices.count),
-    )
+    *before, vertices = elements[: position + 1]
+    order = _ORDERS[encoding]
+    names = [name for name, _ in vertices.properties]
+    dtypes = vertices.dtypes(order)
+    count = check_count(vertices.count)
     if encoding == "ascii":
         table = text_table(body, count, len(names), skip=sum(element.count for element in before))
-        return {name: table[:, index].astype(dtypes[index]) for index, name in enumerate(names)}
+        return {name: text_column(table[:, index], dtypes[index]) for index, name in enumerate(names)}
     body = body[sum(element.count * dtype.itemsize for element in before for dtype in element.dtypes(order)) :]
     starts = [0, *accumulate(dtype.itemsize for dtype in dtypes)]
     check_length(body, count * starts[-1])
@@ -48,7 +47,8 @@ def parse_ply(content: bytes) -> Fields:
 
 
 def _split(content: bytes) -> tuple[str, list[_Element], memoryview]:
-    stream, encoding = io.BytesIO(content), None
+    stream = io.BytesIO(content)
+    encoding = None
     elements: list[_Element] = []
     for line in islice(iter(lambda: stream.readline(65536), b""), 10_000):
         match line.decode("utf-8-sig", "replace").lower().split():

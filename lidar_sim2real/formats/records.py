@@ -19,6 +19,12 @@ def binary_column(body: bytes | memoryview, count: int, dtype: np.dtype, offset:
     return np.ndarray(count, dtype, body, offset, (stride,)) if count else np.empty(0, dtype)
 
 
+def text_column(values: np.ndarray, declared: np.dtype) -> np.ndarray:
+    """Whole numbers get their declared type. Others keep every digit: map coordinates are often declared as float."""
+    typed = values.astype(declared)
+    return typed if declared.kind in "iu" and np.array_equal(typed, values) else values
+
+
 def check_length(body: bytes | memoryview, needed: int) -> None:
     if len(body) < needed:
         raise ValueError(f"it is truncated, with {len(body):,} of {needed:,} bytes of points")

@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from lidar_sim2real.errors import InputError
-from lidar_sim2real.formats.clouds import find_clouds, frame_name, read_cloud
+from lidar_sim2real.formats.clouds import find_clouds, find_frames, frame_name, read_cloud
+from lidar_sim2real.geometry.points import crop, viewpoint_of, without_null_returns
+from lidar_sim2real.geometry.poses import make_pose
 
 ENCODINGS = ["ascii.pcd", "binary.pcd", "binary_compressed.pcd", "ascii.ply", "little.ply", "big.ply", "fields.npy"]
 
@@ -31,7 +33,7 @@ def encode(name, xyz, intensity):
         plyfile.PlyData([element], encoding == "ascii", ">" if encoding == "big" else "<").write(stream)
     else:
         stream.write(
-            f"VERSION .5\nFIELDS x y z intensity\nSIZE 4 4 4 {intensity.itemsize}\n"
+            f"VERSION .5\nFIELDS x y z intensity\nSIZE {f'{xyz.itemsize} ' * 3}{intensity.itemsize}\n"
             f"TYPE F F F {intensity.dtype.kind.upper()}\nWIDTH {len(xyz)}\nPOINTS {len(xyz)}\n"
             f"DATA {encoding}\n".encode()
         )
@@ -76,12 +78,59 @@ def test_every_encoding_gives_back_the_finite_points(tmp_path_factory, xyz, name
 
 
 @pytest.mark.parametrize("name", ENCODINGS)
-@pytest.mark.parametrize(
-    ("dtype", "full"), [("u1", 255), ("u2", 255), ("u2", 65535), ("i4", 255), ("f4", 1), ("f8", 255)]
-)
+@pytest.mark.parametrize(("dtype", "full"), [("u1", 255), ("u2", 65535), ("i4", 255), ("f4", 1), ("f8", 255)])
 def test_intensity_survives_whatever_its_type(tmp_path, name, dtype, full):
     path = save(tmp_path / name, encode(name, sweep(3, 3), (np.array([0, 0.2, 1]) * full).astype(dtype)))
     assert read_cloud(path)[:, 3] == pytest.approx([0, 0.2, 1])
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("u2", 100), ("i4", 100), ("f4", 100), ("f4", 1), ("f4", 0.5)])
+def test_intensity_does_not_depend_on_the_brightest_point(tmp_path, dtype, value):
+    def read(peak):
+        intensity = np.array([value] * 19 + [peak], dtype)
+        return read_cloud(save(tmp_path / "a.pcd", encode("binary.pcd", sweep(20, 3), intensity)))[:, 3]
+
+    frames = [read(peak) for peak in (value, 200, 300, 60_000)]
+    assert len({frame[0] for frame in frames}) == 1 and np.max(frames) <= 1
+
+
+@pytest.mark.parametrize("name", [*ENCODINGS, "doubles.bin"])
+def test_map_coordinates_are_not_rounded(tmp_path, name):
+    xyz = sweep(50, 3) + np.array([500_000, 5_800_000, 50.0])
+    points = read_cloud(save(tmp_path / name, xyz if name.endswith("bin") else encode(name, xyz, np.ones(50, "u1"))))
+    assert np.array_equal(points[:, :3], xyz)
+
+
+def test_text_keeps_digits_that_its_declared_type_would_lose(tmp_path):
+    header = b"ply\nformat ascii 1.0\nelement vertex 1\nproperty float x\nproperty float y\nproperty float z\n"
+    points = read_cloud(save(tmp_path / "a.ply", header + b"end_header\n500000.123 5800000.456 7\n"))
+    assert points.tolist() == [[500000.123, 5800000.456, 7]]
+
+
+def test_a_viewpoint_travels_with_the_points_as_they_are(tmp_path):
+    def read(viewpoint):
+        content = encode("binary.pcd", sweep(9, 3), np.ones(9, "u1"))
+        return read_cloud(save(tmp_path / "a.pcd", content.replace(b"POINTS", b"VIEWPOINT " + viewpoint + b"\nPOINTS")))
+
+    assert type(read(b"0 0 0 1 0 0 0")) is np.ndarray
+    points = read(b"300 200 5 0.7071068 0 0 0.7071068")
+    assert np.array_equal(points[:, :3], sweep(9, 3))
+    selected = crop(without_null_returns(points), (0, -50, -50, 50, 50, 50))[:, :3]
+    np.testing.assert_allclose(viewpoint_of(selected), make_pose((300, 200, 5), np.pi / 2), atol=1e-6)
+    assert viewpoint_of(points + 1) is None and isinstance(points.max(), np.float32)
+    with pytest.raises(InputError, match="VIEWPOINT"):
+        read(b"0 0 nan 1 0 0 0")
+
+
+def test_a_pcd_may_store_plain_bytes_as_compressed(tmp_path):
+    header = b"FIELDS x y z\nPOINTS 50\nDATA binary_compressed\n" + struct.pack("<II", 600, 600)
+    assert np.array_equal(read_cloud(save(tmp_path / "a.pcd", header + sweep(50, 3).T.tobytes())), sweep(50, 3))
+
+
+@pytest.mark.parametrize("name", ["binary.pcd", "little.ply", "fields.npy"])
+def test_a_header_counts_for_more_than_the_ending(tmp_path, name):
+    path = save(tmp_path / "0.pcd.bin", encode(name, sweep(9, 3), np.ones(9, "u1")))
+    assert np.array_equal(read_cloud(path)[:, :3], sweep(9, 3))
 
 
 @pytest.mark.parametrize("name", ENCODINGS)
@@ -99,7 +148,7 @@ def test_a_damaged_header_never_crashes(tmp_path, name):
         damaged = bytearray(content)
         damaged[position] = rng.choice(list(b" \n-09(x\xff"))
         try:
-            assert read_cloud(save(tmp_path / name, bytes(damaged))).dtype == np.float32
+            assert read_cloud(save(tmp_path / name, bytes(damaged))).dtype.kind == "f"
         except InputError:
             refused += 1
     assert refused > 30
@@ -134,24 +183,67 @@ def test_too_many_points_are_refused_before_they_are_read(tmp_path):
 
 
 @pytest.mark.parametrize("columns", [3, 4])
-def test_a_bin_that_fits_both_widths_needs_a_layout_neighbours_or_the_user(tmp_path, columns):
-    points = sweep(1200, columns)
+def test_a_bin_whose_values_say_nothing_needs_a_layout_neighbours_or_the_user(tmp_path, columns):
+    points = np.random.default_rng(0).random((1200, columns), np.float32)
     path = save(tmp_path / "frames/1.bin", points)
     with pytest.raises(InputError, match="columns="):
         read_cloud(path)
-    assert np.array_equal(read_cloud(path, columns), points)
+    assert np.array_equal(find_frames(path, columns)[0].read(), points)
     save(tmp_path / "frames/2.bin", sweep(1201, columns))
     assert np.array_equal(read_cloud(path), points)
     folder = {3: "detection_test_frames", 4: "velodyne"}[columns]
     assert np.array_equal(read_cloud(save(tmp_path / folder / "1.bin", points)), points)
 
 
-def test_a_bin_is_not_misread_for_its_neighbours_its_folder_or_a_lost_end(tmp_path):
-    save(tmp_path / "2.bin", sweep(1201, 3))
-    cases = {"1.bin": sweep(1200), "velodyne/1.bin": sweep(1200, 3), "cut/1.bin": sweep(1200).ravel()[:-3]}
-    for name, values in {**cases, "five/1.bin": sweep(1204, 5), "odd/1.bin": b"0" * 10}.items():
-        with pytest.raises(InputError, match=name):
+@pytest.mark.parametrize("columns", [3, 4])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_the_values_of_a_bin_tell_its_columns_and_type(tmp_path, columns, dtype):
+    save(tmp_path / "2.bin", sweep(1201, 7 - columns))
+    path = save(tmp_path / "1.bin", sweep(1200, columns).astype(dtype))
+    assert np.array_equal(read_cloud(path), sweep(1200, columns))
+    assert np.array_equal(read_cloud(path, columns), sweep(1200, columns))
+
+
+@pytest.mark.parametrize("columns", [3, 4])
+def test_beams_that_alternate_are_not_taken_for_more_columns(tmp_path, columns):
+    points = sweep(1202, columns)
+    points[::2, :3] *= 0.1
+    points[::2, 2] -= 2
+    assert np.array_equal(read_cloud(save(tmp_path / "1.bin", points)), points)
+
+
+def test_a_bin_is_not_misread_for_its_folder_a_lost_end_or_further_columns(tmp_path):
+    six = np.hstack([sweep(1200, 5), sweep(1200, seed=1)[:, 3:]])
+    normals = np.hstack([sweep(1201, 3), sweep(1201, 3, seed=1) / np.float32(40)])
+    cases = {
+        "velodyne/1.bin": sweep(1200, 3),
+        "cut/1.bin": sweep(1200).ravel()[:-3],
+        "five/1.bin": sweep(1204, 5),
+        "odd/1.bin": b"0" * 10,
+        "six/1.bin": six,
+        "six/velodyne/1.bin": six,
+        "normals/1.bin": normals,
+        "eight/velodyne/1.bin": np.hstack([six, six[:, 3:5]]),
+    }
+    for name, values in cases.items():
+        with pytest.raises(InputError, match=f"{name}.*columns"):
             read_cloud(save(tmp_path / name, values))
+    assert np.array_equal(read_cloud(tmp_path / "six/1.bin", 6), sweep(1200))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["5", "5.05", "5.1", "5.15", "5.2", "10.0"],
+        ["scan_1700000000.099999999", "scan_1700000000.1", "scan_1700000000.100000001"],
+        ["2024.1.9", "2024.1.10", "2024.2.1"],
+        ["scan.9", "scan.10"],
+    ],
+)
+def test_times_are_ordered_as_numbers(tmp_path, names):
+    for name in names:
+        save(tmp_path / f"{name}.pcd", b"")
+    assert [frame.name for frame in find_frames(tmp_path)] == names
 
 
 def test_nuscenes_and_empty_bins(tmp_path):
