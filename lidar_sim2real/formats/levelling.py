@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.text import json_bytes, read_json
@@ -29,14 +30,15 @@ def read_levellings(path: str | Path) -> dict[str, Levelling]:
     if version != FORMAT_VERSION:
         raise InputError(f"{path} has format version {version}, and this release reads version {FORMAT_VERSION}.")
     try:
-        return {name: Levelling(_rigid(frame["frame_to_level"])) for name, frame in stored["frames"].items()}
+        return {name: parse_levelling(frame["frame_to_level"]) for name, frame in stored["frames"].items()}
     except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged: each frame needs a rigid 4×4 `frame_to_level`.") from error
 
 
-def _rigid(rows: list[list[float]]) -> np.ndarray:
+def parse_levelling(rows: ArrayLike) -> Levelling:
+    """From the rows of a stored 4×4 transform. Raises ValueError with the cause."""
     pose = np.array(rows, np.float64).reshape(4, 4)
     orthonormal = np.allclose(pose[:3, :3] @ pose[:3, :3].T, np.eye(3), atol=1e-4)
     if not (orthonormal and np.isfinite(pose).all() and np.array_equal(pose[3], (0, 0, 0, 1))):
-        raise ValueError("not a rigid transform")
-    return pose
+        raise ValueError("its levelling is not a rigid transform")
+    return Levelling(pose)

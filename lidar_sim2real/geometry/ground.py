@@ -7,7 +7,9 @@ import numpy as np
 from lidar_sim2real.jit import kernel
 
 CELL_M = 1.0
-_ROAD_SLOPE, _BANK_SLOPE, _DEEPEST_DITCH_M = 0.14, 0.6, 2.5
+_ROAD_SLOPE = 0.14
+_BANK_SLOPE = 0.6
+_DEEPEST_DITCH_M = 2.5
 _FLAT_M = 0.22
 
 
@@ -77,8 +79,11 @@ def _main_plane(low: np.ndarray, flat: np.ndarray) -> np.ndarray:
         near = (np.abs(offsets) < tolerance) + 1e-9
         total = near.sum()
         u, v, w = x - (x * near).sum() / total, y - (y * near).sum() / total, z - (z * near).sum() / total
-        uu, vv, uv = (u * u * near).sum() + 25, (v * v * near).sum() + 25, (u * v * near).sum()
-        uw, vw = (u * w * near).sum(), (v * w * near).sum()
+        uu = (u * u * near).sum() + 25
+        vv = (v * v * near).sum() + 25
+        uv = (u * v * near).sum()
+        uw = (u * w * near).sum()
+        vw = (v * w * near).sum()
         offsets = w - (u * (uw * vv - vw * uv) + v * (vw * uu - uw * uv)) / (uu * vv - uv * uv)
     for cell in range(len(z)):
         if -0.2 < offsets[cell] < 0.1:

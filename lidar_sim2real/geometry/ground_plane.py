@@ -42,6 +42,12 @@ class Plane:
         x, y, z = self.normal
         return make_pose(pitch=-np.arctan2(x, np.hypot(y, z)), roll=np.arctan2(y, z))
 
+    def scene_height_m(self, points: np.ndarray) -> float:
+        """The median height of those (N, 3) points that are above the plane. Walls have more than ground."""
+        heights = np.einsum("nk,k->n", points, self.normal) + self.offset_m
+        raised = heights[heights > _OBJECT_HEIGHTS_M[0]]
+        return float(np.median(raised)) if len(raised) else 0.0
+
     def is_open(self, points: np.ndarray) -> bool:
         """Whether the plane is mostly bare, as ground is, and not a slice through the things in (N, 3) `points`."""
         x, y, z = transform_points(points, self.rotation).T
@@ -62,13 +68,13 @@ def find_ground_planes(points: np.ndarray) -> tuple[Plane, Plane]:
     middle = np.median(points[:_SCREENING_POINTS], axis=0)
     centred = np.column_stack([points - middle, np.ones(len(points))]).astype(np.float32)
     planes = _hypotheses(centred[:, :3])
-    screened = _support(planes @ centred[:_SCREENING_POINTS].T)
+    screened = _support(planes, centred[:_SCREENING_POINTS])
     upright = planes[:, 2] >= np.cos(np.radians(_STEEPEST_DEG))
     found = []
     for group in (upright, ~upright):
         shortlist = planes[group][np.argsort(-screened[group])[:_SHORTLIST]]
-        best = _refined(shortlist[_support(shortlist @ centred.T).argmax()], centred)
-        support = float(_support(best[None] @ centred.T)[0])
+        best = _refined(shortlist[_support(shortlist, centred).argmax()], centred)
+        support = float(_support(best[None], centred)[0])
         found.append(Plane(best[:3], float(best[3] - best[:3] @ middle), support))
     return found[0], found[1]
 
@@ -84,8 +90,10 @@ def _hypotheses(points: np.ndarray) -> np.ndarray:
     return np.vstack([planes, -planes])
 
 
-def _support(heights: np.ndarray) -> np.ndarray:
-    """(M,) from the (M, N) heights of the points above each plane."""
+def _support(planes: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """(M,) for (M, 4) planes, from (N, 4) homogeneous points."""
+    # A matrix product of this size would wake BLAS's threads, which then spin on cores that other frames need.
+    heights = np.einsum("mk,kn->mn", planes, np.ascontiguousarray(points.T))
 
     def share(mask: np.ndarray) -> np.ndarray:
         return mask.sum(axis=1, dtype=np.int32) / heights.shape[1]

@@ -13,6 +13,7 @@ from lidar_sim2real.geometry.poses import make_pose, tilt_deg, transform_points
 LEVEL_DEG = 4.5  # roads slope this much under a level sensor, and detectors cope with it
 _LEAST_SUPPORT = 0.03  # a plane with less is no reason to turn a frame
 _SAMPLE_POINTS = 8000
+_BLOCK_POINTS = 8000  # too few to wake the threads of BLAS
 _FURTHEST_M = 1e12  # leaves out NaN, and the huge numbers that some drivers write for a missing return
 _OFF_CENTRE_M = 32.0
 _CENTRE_STEP_M = 16.0  # whole cells of the usual grids, so that centring moves no point to another voxel
@@ -44,9 +45,15 @@ class Levelling:
             return points.astype(np.float32, copy=False)
         with np.errstate(invalid="ignore", over="ignore"):
             level = points.astype(np.float32)
-            level[:, :3] = transform_points(points, self.pose)
+            for start in range(0, len(points), _BLOCK_POINTS):
+                block = slice(start, start + _BLOCK_POINTS)
+                level[block, :3] = transform_points(points[block], self.pose)
         level[(points[:, 0] == 0) & (points[:, 1] == 0) & (points[:, 2] == 0), :3] = 0
         return level
+
+    def frame_points(self, points: np.ndarray) -> np.ndarray:
+        """(N, 3) level points back in the frame's own axes. They are float64, unless nothing changes."""
+        return points[:, :3] if self.is_identity else transform_points(points, np.linalg.inv(self.pose))
 
     def to_frame(self, boxes: Boxes) -> Boxes:
         """Level boxes in the frame's own axes. A heading is then that of the box's length, seen along that z."""

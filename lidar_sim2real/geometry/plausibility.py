@@ -96,7 +96,8 @@ def _outweighs(steep: Plane, ground: Plane, points: np.ndarray) -> bool:
         return False
     is_underside = steep.normal @ ground.normal < -0.95 and not 1 < ground.offset_m < _SENSOR_HEIGHT_RANGE_M[1]
     advantage = _WALL_ADVANTAGE if ground.is_open(points) else _WALL_ADVANTAGE / 2
-    return is_underside or steep.support > advantage * ground.support
+    is_flatter = steep.scene_height_m(points) < ground.scene_height_m(points) / 2
+    return is_underside or is_flatter or steep.support > advantage * ground.support
 
 
 def _check_origin(points: np.ndarray, ground: Plane) -> None:

@@ -36,13 +36,19 @@ def viewpoint_of(points: np.ndarray) -> np.ndarray | None:
     return points.viewpoint if isinstance(points, PointsWithViewpoint) else None
 
 
-def crop(points: np.ndarray, bounds_m: Sequence[float] | None) -> np.ndarray:
-    """The rows within the bounds, edges included, and so none with a NaN. Without bounds, all of them."""
-    if bounds_m is None:
-        return points
+def within(points: np.ndarray, bounds_m: Sequence[float]) -> np.ndarray:
+    """(N,) whether each point is in the bounds, edges included. One with a NaN is not."""
     inside = np.ones(len(points), bool)
     for axis in range(3):
         inside &= (points[:, axis] >= bounds_m[axis]) & (points[:, axis] <= bounds_m[axis + 3])
+    return inside
+
+
+def crop(points: np.ndarray, bounds_m: Sequence[float] | None) -> np.ndarray:
+    """The rows that are `within` the bounds. Without bounds, all of them."""
+    if bounds_m is None:
+        return points
+    inside = within(points, bounds_m)
     return points if inside.all() else points.compress(inside, axis=0)
 
 

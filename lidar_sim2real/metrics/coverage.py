@@ -7,11 +7,18 @@ import numpy as np
 
 from lidar_sim2real.geometry.boxes import Boxes
 from lidar_sim2real.geometry.containment import rows_inside
-from lidar_sim2real.simulation.twin.background import Layer
+from lidar_sim2real.simulation.twin.background import PointClass
 
 FEWEST_POINTS = 3  # a box with fewer above the ground stands on nothing
-ON_TRAFFIC, ON_STILL, ON_STRUCTURE, ON_NOTHING = "on traffic", "on a still object", "on structure", "on nothing"
-_VERDICTS: dict[int, str] = {Layer.TRANSIENT: ON_TRAFFIC, Layer.STILL: ON_STILL, Layer.STRUCTURE: ON_STRUCTURE}
+ON_TRAFFIC = "on traffic"
+ON_STILL = "on a still object"
+ON_STRUCTURE = "on structure"
+ON_NOTHING = "on nothing"
+_VERDICTS: dict[int, str] = {
+    PointClass.TRANSIENT: ON_TRAFFIC,
+    PointClass.STILL: ON_STILL,
+    PointClass.STRUCTURE: ON_STRUCTURE,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,16 +35,20 @@ class FrameCoverage:
         )
 
 
-def cover(points: np.ndarray, layers: np.ndarray, boxes: Boxes) -> FrameCoverage:
-    """A box stands on the layer that most of its points above the ground belong to. Boxes get no margin."""
+def cover(points: np.ndarray, classes: np.ndarray, boxes: Boxes) -> FrameCoverage:
+    """From (N, 3) points, their (N,) `PointClass` and boxes, all in the site's level axes.
+
+    A box stands on the class that most of its points above the ground belong to. Boxes get no margin.
+    """
     boxes = boxes[np.sort(np.unique(boxes.values, axis=0, return_index=True)[1])]  # not again for a second class
-    raised = np.flatnonzero(layers != Layer.GROUND)
-    missed, verdicts = layers == Layer.TRANSIENT, []
+    raised = np.flatnonzero(classes != PointClass.GROUND)
+    missed = classes == PointClass.TRANSIENT
+    verdicts = []
     transient = int(missed.sum())
     for inside in rows_inside(points[raised], boxes):
         missed[raised[inside]] = False
         enough = len(inside) >= FEWEST_POINTS
-        verdicts.append(_VERDICTS[int(np.bincount(layers[raised[inside]]).argmax())] if enough else ON_NOTHING)
+        verdicts.append(_VERDICTS[int(np.bincount(classes[raised[inside]]).argmax())] if enough else ON_NOTHING)
     return FrameCoverage(transient, np.flatnonzero(missed), boxes, verdicts)
 
 

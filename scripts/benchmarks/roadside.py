@@ -8,14 +8,15 @@ from pathlib import Path
 from statistics import fmean
 
 from lidar_sim2real import Detector, coverage, train, twin
-from lidar_sim2real.detection.config import DetectionExperiment
+from lidar_sim2real.detection.experiment import DetectionExperiment
 from lidar_sim2real.metrics.average_precision import rank
 from lidar_sim2real.simulation.config import Simulation, Site
 from lidar_sim2real.simulation.generator import Generator
 
 
 def simulated(checkpoint: str) -> None:
-    detector, site = Detector.load(checkpoint), Site.load("lumpi").replace(frames_per_scene=2)
+    detector = Detector.load(checkpoint)
+    site = Site.load("lumpi").replace(frames_per_scene=2)
     print(f"| Simulated rig | mAP | {' | '.join(detector.classes)} |\n" + "|---" * (len(detector.classes) + 2) + "|")
     for sensor, density in (("lumpi", 0.2), ("lumpi", 1), ("random_roadside", 1)):
         frames = list(Generator(Simulation(site=site, sensor=sensor, seed=1000)).frames(40, density=density))

@@ -14,8 +14,8 @@ from statistics import fmean
 import numpy as np
 from scipy.spatial import KDTree
 
-from lidar_sim2real.challenges.lumpi import submitted_frames
-from lidar_sim2real.challenges.lumpi_score import realism_terms
+from lidar_sim2real.challenges.urbantwin.entry import submitted_frames
+from lidar_sim2real.challenges.urbantwin.score import realism_terms
 from lidar_sim2real.formats.clouds import find_clouds, read_cloud
 from lidar_sim2real.formats.kit import Reference
 from lidar_sim2real.metrics.coverage import cover, coverage_scores
@@ -23,11 +23,11 @@ from lidar_sim2real.metrics.realism import realism_distances
 from lidar_sim2real.report.pictures import birds_eye, encode_png
 from lidar_sim2real.simulation.config import Simulation
 from lidar_sim2real.simulation.generator import Generator
-from lidar_sim2real.simulation.twin.background import Background, Layer
-from lidar_sim2real.simulation.twin.calibration import sensors_xy
+from lidar_sim2real.simulation.twin.background import Background, PointClass
 from lidar_sim2real.simulation.twin.clusters import clusters, footprint
+from lidar_sim2real.simulation.twin.site_frames import sample_site
 from lidar_sim2real.simulation.twin.store import load_twin
-from lidar_sim2real.simulation.twin.survey import survey
+from lidar_sim2real.simulation.twin.tuning import sensors_xy
 from lidar_sim2real.storage import write_atomic
 from lidar_sim2real.verbs.twin import twin
 
@@ -37,7 +37,8 @@ SIZES_M = {"Person-sized": (0.3, 1.1), "Car-sized": (3.2, 5.5)}
 
 def print_realism(sides: dict[str, list[np.ndarray]], reference: Reference, draws: int) -> None:
     """The score samples 10,000 points, so one result is one draw. Shuffling the frames' points gives others."""
-    real, rng = np.concatenate([read_cloud(path)[:, :3] for path in reference.frames]), np.random.default_rng(0)
+    real = np.concatenate([read_cloud(path)[:, :3] for path in reference.frames])
+    rng = np.random.default_rng(0)
 
     def realism(points: np.ndarray) -> float:
         return fmean(realism_terms(realism_distances(points, real), reference.track).values())
@@ -53,7 +54,7 @@ def objects(frames: list[np.ndarray], background: Background, masts: KDTree) -> 
     """(length, range to the nearest sensor, points) of each transient cluster from 1.2 to 2.2 m high."""
     rows = []
     for points in frames:
-        moving = background.levelled(points[background.layers(points) == Layer.TRANSIENT])
+        moving = background.above_ground(points[background.classify(points) == PointClass.TRANSIENT])
         for cluster in (moving[each] for each in clusters(moving, 0.65) if len(each) > 5):
             if 1.2 < cluster[:, 2].max() < 2.2:
                 box = footprint(cluster)
@@ -65,7 +66,7 @@ def print_objects(sides: dict[str, list[np.ndarray]], masts: KDTree) -> None:
     bands = list(pairwise(RANGES_M))
     print("\n| Median points per object | In a frame |", *(f"{near}–{far} m |" for near, far in bands))
     print("|---" * (len(bands) + 2) + "|")
-    found = {name: objects(frames, Background(survey(frames)), masts) for name, frames in sides.items()}
+    found = {name: objects(frames, Background(sample_site(frames)), masts) for name, frames in sides.items()}
     for size, (shortest, longest) in SIZES_M.items():
         for name, rows in found.items():
             _, ranges, counts = rows[(rows[:, 0] > shortest) & (rows[:, 0] < longest)].T
@@ -78,7 +79,8 @@ def print_occupancy(sides: dict[str, list[np.ndarray]]) -> None:
         return np.unique(np.floor(points[:, :axes] / size_m).astype(np.int64) @ 4096 ** np.arange(axes))
 
     def overlap(first: np.ndarray, second: np.ndarray) -> float:
-        a, b = cells(first, 0.5, 3), cells(second, 0.5, 3)
+        a = cells(first, 0.5, 3)
+        b = cells(second, 0.5, 3)
         return len(np.intersect1d(a, b)) / len(np.union1d(a, b))
 
     print("\n| Occupancy | Points | 0.2 m pillars | 0.2 m voxels | IoU of 0.5 m voxels with a real frame |")
@@ -96,16 +98,21 @@ def main() -> None:
     parser.add_argument("--draws", type=int, default=10)
     parser.add_argument("--out", type=Path, default=Path("outputs/benchmarks"))
     options = parser.parse_args()
-    frames_folder, kit = options.data / "lumpi" / "frames", options.data / "lumpi" / "practice_kit"
-    real, reference = [read_cloud(path)[:, :3] for path in find_clouds(frames_folder)], Reference.open(kit)
+    frames_folder = options.data / "lumpi" / "frames"
+    kit = options.data / "lumpi" / "practice_kit"
+    real = [read_cloud(path)[:, :3] for path in find_clouds(frames_folder)]
+    reference = Reference.open(kit)
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.twin or Path(scratch)
         if not options.twin:
-            wall, cpu = time.perf_counter(), time.process_time()
+            wall = time.perf_counter()
+            cpu = time.process_time()
             twin(real=frames_folder, kit=kit, out=folder)
-            wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+            wall = time.perf_counter() - wall
+            cpu = time.process_time() - cpu
             print(f"Fitted {len(real)} frames in {wall:.1f} s ({cpu:.1f} s of processor time).\n")
-        simulation, masts = Simulation(twin=folder), KDTree(sensors_xy(load_twin(folder).rig))
+        simulation = Simulation(twin=folder)
+        masts = KDTree(sensors_xy(load_twin(folder).rig))
         entries = {"real": real, "twin": submitted_frames(simulation, reference.track, 0)}
         labelled = list(Generator(simulation).frames(len(real)))
     entries["procedural"] = submitted_frames(Simulation(), reference.track, 0)
@@ -114,8 +121,8 @@ def main() -> None:
     print_objects(sides, masts)
     print_occupancy(sides)
 
-    background = Background(survey(sides["twin"]))
-    counts = sum((cover(f.points, background.layers(f.points), f.boxes).counts() for f in labelled), Counter())
+    background = Background(sample_site(sides["twin"]))
+    counts = sum((cover(f.points, background.classify(f.points), f.boxes).counts() for f in labelled), Counter())
     print(
         "\nThe twin's own labels have a coverage of {coverage:.3f}, with {false_boxes:.3f} false.".format(
             **coverage_scores(counts)

@@ -10,21 +10,24 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial import KDTree
 
+from lidar_sim2real import progress
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.archive import zip_bytes
-from lidar_sim2real.formats.clouds import cloud_bytes
+from lidar_sim2real.formats.clouds import cloud_bytes, find_frames
 from lidar_sim2real.geometry.boxes import Boxes
 from lidar_sim2real.geometry.containment import rows_inside
-from lidar_sim2real.simulation.actors import hulls
+from lidar_sim2real.geometry.poses import make_pose, transform_points
+from lidar_sim2real.guard.guard import Guard
 from lidar_sim2real.simulation.config import Lidar, Rig, Simulation, Site
 from lidar_sim2real.simulation.generator import Generator
-from lidar_sim2real.simulation.stage import Group
-from lidar_sim2real.simulation.twin.background import Background, Layer
+from lidar_sim2real.simulation.twin.background import Background, PointClass
 from lidar_sim2real.simulation.twin.beams import locate
 from lidar_sim2real.simulation.twin.clusters import footprint
-from lidar_sim2real.simulation.twin.fitting import fit_site
+from lidar_sim2real.simulation.twin.fitting import fit_twin
+from lidar_sim2real.simulation.twin.site_frames import MOST_FRAMES, sample_site
 from lidar_sim2real.simulation.twin.store import FILE_NAME, load_twin
-from lidar_sim2real.simulation.twin.survey import MOST_FRAMES, survey
+from lidar_sim2real.simulation.world.actors import actor_boxes
+from lidar_sim2real.simulation.world.environment import ActorGroup
 from lidar_sim2real.verbs.twin import twin
 
 BEAMS = [{"first_deg": -30, "last_deg": 5, "count": 36}]
@@ -40,6 +43,13 @@ TRUE_LIDARS = [
     DATA_SHEET.lidars[1].replace(rotation_deg=(0, 8, 3)),
 ]
 SITE = Site.load("lumpi").replace(bounds_m=(-35, -35, -9, 35, 35, 1))
+
+
+def saved(frames, folder):
+    folder.mkdir()
+    for number, points in enumerate(frames):
+        np.save(folder / f"{number}.npy", points)
+    return folder
 
 
 def scene_of(seed):
@@ -58,7 +68,7 @@ def fitted(truth, tmp_path_factory):
     for number, frame in enumerate(truth[1]):
         np.save(real / f"{number:06d}.npy", frame.points)
     (real / "006498.bin").write_bytes(cloud_bytes(truth[1][0].points))
-    return out, twin(real=real, sensor=DATA_SHEET, out=out)
+    return out, twin(real=real, sensor=DATA_SHEET, dataset="lumpi", out=out), real
 
 
 @pytest.fixture(scope="module")
@@ -67,10 +77,31 @@ def simulated(fitted):
 
 
 def test_forbidden_frames_stay_out_and_the_rest_are_recorded(fitted):
-    out, outcome = fitted
+    out, outcome, _ = fitted
     assert any("006498" in note for note in outcome.notes)
     assert len(load_twin(out).provenance.real_frames) == outcome.scores["frames"] == 16
     assert all(path.is_file() for path in outcome.written)
+
+
+def test_a_finished_twin_is_reused_only_for_the_same_frames_and_settings(fitted, monkeypatch):
+    out, _, real = fitted
+    files = find_frames(real)
+    guard = Guard(dataset="lumpi")
+    stored = (out / FILE_NAME).read_bytes()
+    outcome = twin(real=real, sensor=DATA_SHEET, dataset="lumpi", out=out)
+    assert "already fitted" in outcome.notes[-1] and (out / FILE_NAME).read_bytes() == stored
+
+    def track(items, description):
+        if description != "Reading frames":
+            raise InputError("fitting again")
+        return items
+
+    key = load_twin(out).reuse_key
+    monkeypatch.setattr(progress, "track", track)
+    assert fit_twin(files, guard, DATA_SHEET, reuse_from=out).twin.reuse_key == key
+    for arguments in ((files[1:], guard, DATA_SHEET), (files, guard, DATA_SHEET, None, 1)):
+        with pytest.raises(InputError, match="fitting again"):
+            fit_twin(*arguments, reuse_from=out)
 
 
 def test_tilts_and_positions_are_recovered(fitted):
@@ -88,14 +119,16 @@ def test_ground_and_structure_are_where_they_were(truth, simulated):
     scene, frames = truth
     real, ours = (np.concatenate([f.points[f.owners < 0, :3] for f in side[:4]]) for side in (frames, simulated))
     for first, second in ((real, ours), (ours, real)):
-        height, near = first[:, 2] - scene.stage.ground.at(first), KDTree(second).query(first)[0] < 0.3
+        height, near = first[:, 2] - scene.environment.ground.at(first), KDTree(second).query(first)[0] < 0.3
         assert near[height < 0.25].mean() > 0.9 and near[height > 2.5].mean() > 0.7
     assert near[height > 0.25].mean() > 0.8  # nothing is invented, though low scenery may be taken for road users
 
 
 def test_vehicles_appear_in_the_lanes_and_along_them(truth, simulated):
     real, ours = (np.concatenate([frame.moment.actors for frame in frames]) for frames in (truth[1], simulated))
-    real, ours = (a[(a["group"] <= Group.LIGHT_VEHICLE) & (np.abs(a["position"]) < 33).all(1)] for a in (real, ours))
+    real, ours = (
+        a[(a["group"] <= ActorGroup.LIGHT_VEHICLE) & (np.abs(a["position"]) < 33).all(1)] for a in (real, ours)
+    )
     distances, nearest = KDTree(real["position"]).query(ours["position"])
     alignment = np.cos(ours["heading"] - real["heading"][nearest])[distances < 2.5]
     assert (distances < 2.5).mean() > 0.55 and (np.abs(alignment) > 0.9).mean() > 0.8 and (alignment > 0).mean() > 0.65
@@ -112,16 +145,18 @@ def test_road_users_that_never_move_are_not_baked_in():
     moment = scene.snapshot()
     frames = [scene.scan(moment) for _ in range(5)]
     frame = frames[0]
-    structure = Background(survey(each.points for each in frames)).layers(frame.points) == Layer.STRUCTURE
+    structure = Background(sample_site(each.points for each in frames)).classify(frame.points) == PointClass.STRUCTURE
     points, baked = (np.bincount(frame.owners + 1, w, len(moment.actors) + 1)[1:] for w in (None, structure))
     for people in (True, False):
-        seen = (points >= 15) & ((moment.actors["group"] == Group.PERSON) == people)
+        seen = (points >= 15) & ((moment.actors["group"] == ActorGroup.PERSON) == people)
         assert seen.sum() >= 10 and (baked[seen] > 0.5 * points[seen]).mean() <= 0.15
 
 
 def test_no_scenery_is_left_where_vehicles_were(truth, simulated):
     actors = np.concatenate([frame.moment.actors for frame in truth[1]])
-    boxes = hulls(actors[actors["group"] <= Group.LIGHT_VEHICLE]) + np.array([0, 0, 0.4, -0.4, -0.4, -0.4, 0])
+    boxes = actor_boxes(actors[actors["group"] <= ActorGroup.LIGHT_VEHICLE]) + np.array(
+        [0, 0, 0.4, -0.4, -0.4, -0.4, 0]
+    )
     scenery = simulated[0].points[simulated[0].owners < 0]
     left = np.array([len(rows) for rows in rows_inside(scenery, Boxes.of(boxes, [""] * len(boxes)))])
     assert (left > 10).mean() < 0.03
@@ -129,37 +164,55 @@ def test_no_scenery_is_left_where_vehicles_were(truth, simulated):
 
 def test_transient_points_are_the_traffic(truth):
     frames = truth[1]
-    background = Background(survey(frame.points for frame in frames))
-    layers = [background.layers(frame.points) for frame in frames]
+    background = Background(sample_site(frame.points for frame in frames))
+    classes = [background.classify(frame.points) for frame in frames]
     on_actors = np.concatenate([frame.owners >= 0 for frame in frames])
-    transient, structure = (np.concatenate(layers) == layer for layer in (Layer.TRANSIENT, Layer.STRUCTURE))
+    transient, structure = (np.concatenate(classes) == layer for layer in (PointClass.TRANSIENT, PointClass.STRUCTURE))
     assert on_actors[transient].mean() > 0.85 and structure[on_actors].mean() < 0.03
 
 
 def test_memory_does_not_grow_with_the_frames():
     rng = np.random.default_rng(0)
     tracemalloc.start()
-    sample = survey(rng.random((2000, 3), np.float32) + np.float32([number / 100, 0, 0]) for number in range(3000))
+    ground = np.float32([5, 5, 0.01])
+    site = sample_site(rng.random((2000, 3), np.float32) * ground + np.float32([n / 100, 0, 0]) for n in range(3000))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 2 * MOST_FRAMES * 2000 * 12
-    assert MOST_FRAMES / 2 <= len(sample.frames) <= MOST_FRAMES and sample.bounds_m[3] > 28
+    assert peak < 3000 * 2000 * 12 / 10
+    assert MOST_FRAMES / 2 <= len(site.frames) <= MOST_FRAMES and site.bounds_m[3] > 28
 
 
-def test_a_long_recording_is_read_twice_and_a_bare_site_has_no_traffic():
-    rig = Rig(mount="vehicle", lidars=[Lidar(elevations_deg=BEAMS, steps_per_turn=60)])
-    azimuths, elevations = np.meshgrid(np.arange(60) * np.pi / 30, rig.lidars[0].elevations()[10:])
-    flat = np.stack([np.cos(azimuths), np.sin(azimuths), np.tan(elevations)], axis=-1).reshape(-1, 3)
-    points, passes = flat * -2 / flat[:, 2:], []
-    fit = fit_site(lambda: passes.append(1) or [points] * (MOST_FRAMES + 1), rig)
-    assert len(passes) == 2 and not len(fit.stage.spots) and fit.rig.mount == "fixed"
-    np.testing.assert_allclose(fit.stage.mesh.vertices[:, 2], -2, atol=0.02)
+@pytest.mark.parametrize(
+    ("count", "pitch_deg", "position_m"),
+    [
+        (MOST_FRAMES + 1, 0, (0, 0, 0)),  # so long that it is read a second time
+        (4, 35, (0, 0, 0)),
+        (4, 0, (500_000.5, 5_800_000.25, 50)),
+    ],
+)
+def test_a_bare_site_is_found_in_any_axes(tmp_path, count, pitch_deg, position_m):
+    lidar = Lidar(elevations_deg=BEAMS, steps_per_turn=60, position_m=position_m)
+    azimuths, elevations = np.meshgrid(np.arange(60) * np.pi / 30, lidar.elevations())
+    rays = np.stack([np.cos(azimuths), np.sin(azimuths), np.tan(elevations)], axis=-1).reshape(-1, 3)
+    descent = -transform_points(rays, make_pose(pitch=np.radians(pitch_deg)))[:, 2:]
+    points = transform_points((rays * 3 / np.maximum(descent, 0.08))[descent[:, 0] > 0.08], make_pose(position_m))
+    real = saved([points] * count, tmp_path / "real")
+    outcome = twin(real=real, sensor=Rig(mount="vehicle", lidars=[lidar]), out=tmp_path / "out")
+
+    fitted = load_twin(tmp_path / "out")
+    assert outcome.scores["frames"] == count and not len(fitted.environment.spawn_points)
+    assert fitted.rig.mount == "fixed" and fitted.levelling.is_identity == (count > 4)
+    (found,) = fitted.rig.lidars
+    np.testing.assert_allclose(found.rotation_deg[1:], (pitch_deg, 0), atol=0.2)
+    np.testing.assert_allclose(fitted.environment.mesh.vertices[:, 2], found.position_m[2] - 3, atol=0.05)
+    simulated = next(Generator(Simulation(twin=tmp_path / "out")).frames(1)).points
+    assert np.median(KDTree(points).query(fitted.levelling.frame_points(simulated))[0]) < 0.5
 
 
 def test_frames_from_a_moving_sensor_are_refused(truth):
     points = truth[1][0].points[:, :3]
     with pytest.raises(InputError, match="not of one fixed site"):
-        Background(survey(points + np.float32([3.1, 1.7, 0]) * step for step in range(6)))
+        Background(sample_site(points + np.float32([3.1, 1.7, 0]) * step for step in range(6)))
 
 
 def test_a_sensor_that_is_not_there_is_not_found(truth):
@@ -171,9 +224,10 @@ def test_a_sensor_that_is_not_there_is_not_found(truth):
     ("rig", "count", "cause"),
     [(DATA_SHEET, 3, "at least 4 frames"), ("random_roadside", 4, "own sensors"), ("kitti", 4, "don't fit the sensor")],
 )
-def test_unusable_inputs_are_refused(truth, rig, count, cause):
+def test_unusable_inputs_are_refused(truth, tmp_path, rig, count, cause):
+    frames = [np.empty((0, 3)), *(frame.points for frame in truth[1][:count])]
     with pytest.raises(InputError, match=cause):
-        fit_site(lambda: [np.empty((0, 3)), *(frame.points for frame in truth[1][:count])], Rig.load(rig))
+        twin(real=saved(frames, tmp_path / "real"), sensor=rig, out=tmp_path / "out")
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)
@@ -188,7 +242,8 @@ def test_the_footprint_of_two_sides_is_the_vehicle(heading, length, width):
 @pytest.mark.parametrize(
     ("name", "change", "cause"),
     [
-        ("twin.json", lambda old: json.dumps(json.loads(old) | {"format_version": 2}).encode(), "version 2"),
+        ("twin.json", lambda old: json.dumps(json.loads(old) | {"format_version": 3}).encode(), "version 3"),
+        ("twin.json", lambda old: json.dumps(json.loads(old) | {"frame_to_level": [[2] * 4] * 4}).encode(), "rigid"),
         ("twin.json", lambda old: json.dumps(json.loads(old) | {"_target_": "os.system"}).encode(), "_target_"),
         ("vertices.bin", lambda old: old[:1200], "missing corner"),
         ("heights.bin", lambda old: old[:-3], "damaged"),

@@ -9,15 +9,20 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from lidar_sim2real.errors import InputError
-from lidar_sim2real.simulation.twin.still import HEAD_HEIGHT_M, TRAFFIC_HEIGHT_M, VOXEL_M, road_user_sized
-from lidar_sim2real.simulation.twin.survey import CLEARANCE_M, Survey, fit_ground
+from lidar_sim2real.simulation.twin.site_frames import SiteFrames
+from lidar_sim2real.simulation.twin.stationary import HEAD_HEIGHT_M, TRAFFIC_HEIGHT_M, VOXEL_M, road_user_sized
+from lidar_sim2real.simulation.twin.terrain import CLEARANCE_M, fit_ground
 
-_MAST_RADIUS_M, _BARE_CELL_M = 0.55, 0.5
-_BITS = 16
+_MAST_RADIUS_M = 0.55
+_BARE_CELL_M = 0.5
+# A voxel lasts if it is hit in this share of the frames, or it or a neighbour in that share.
+_OWN_SHARE = 0.55
+_NEAR_SHARE = 0.8
+_BITS = 16  # for each axis of a voxel's key
 _AROUND = np.array([(i << 2 * _BITS) + (j << _BITS) + k for i, j, k in product((-1, 0, 1), repeat=3)])
 
 
-class Layer(IntEnum):
+class PointClass(IntEnum):
     GROUND = 0
     STRUCTURE = 1
     STILL = 2  # nearly always there, but of a road user's size: a parked or queued car, someone standing, or a bin
@@ -25,13 +30,18 @@ class Layer(IntEnum):
 
 
 class Background:
-    def __init__(self, sample: Survey, masts: ArrayLike = ()) -> None:
+    def __init__(self, site: SiteFrames, masts: ArrayLike = ()) -> None:
         """`masts` are the x and y of any sensors known to stand here, whose tripods have a person's size."""
-        self.bounds_m, self.ground = sample.bounds_m, fit_ground(sample)
-        raised = [points[points[:, 2] > CLEARANCE_M] for points in map(self.levelled, sample.frames)]
+        self.bounds_m = site.bounds_m
+        self.ground = fit_ground(site)
+        raised = [points[points[:, 2] > CLEARANCE_M] for points in map(self.above_ground, site.frames)]
         keys, own, near = _occupancy([_keys(points, VOXEL_M) for points in raised])
-        repeated = _look_up(keys, own, _keys(raised[0], VOXEL_M)) > 0.55
-        if len(raised[0]) > 0.2 * len(sample.frames[0]) and repeated.mean() < 0.04:
+
+        def is_fleeting(index: int) -> bool:
+            repeated = _look_up(keys, own, _keys(raised[index], VOXEL_M)) > _OWN_SHARE
+            return len(repeated) > 0.2 * len(site.frames[index]) and repeated.mean() < 0.04
+
+        if is_fleeting(0) and is_fleeting(len(raised) // 2):  # one odd frame is not enough
             raise InputError(
                 "These frames are not of one fixed site: much stands above the ground, and next to none of it stays "
                 "in place. Give frames from sensors that don't move, all from one set-up."
@@ -39,17 +49,18 @@ class Background:
         centres = _centres(keys)
         # Leaves sway and are hit by chance, so overhead a larger place has to be occupied, but more reliably.
         coarse_keys, _, coarse_near = _occupancy([_keys(p[p[:, 2] > HEAD_HEIGHT_M], 2 * VOXEL_M) for p in raised])
-        canopy = _look_up(coarse_keys, coarse_near, _keys(centres, 2 * VOXEL_M)) > 0.8
-        lasting = ((own > 0.55) | (near > 0.8) | canopy) & ~self._seen_bare(sample, centres)
+        canopy = _look_up(coarse_keys, coarse_near, _keys(centres, 2 * VOXEL_M)) > _NEAR_SHARE
+        lasting = ((own > _OWN_SHARE) | (near > _NEAR_SHARE) | canopy) & ~self._seen_bare(site, centres)
         lasting |= centres[:, 2] > TRAFFIC_HEIGHT_M
         still = road_user_sized(centres[lasting], near[lasting], centres[near > 0.3])
         still &= KDTree(np.reshape(masts, (-1, 2))).query(centres[lasting, :2])[0] > _MAST_RADIUS_M
-        self._keys, self._layers = keys[lasting], np.where(still, Layer.STILL, Layer.STRUCTURE).astype(np.uint8)
+        self._keys = keys[lasting]
+        self._classes = np.where(still, PointClass.STILL, PointClass.STRUCTURE).astype(np.uint8)
         # Noise puts some of a surface's points in the voxels beside it.
         self._fringe = np.sort((self._keys[~still, None] + _AROUND).ravel())
         self._fringe = self._fringe[np.diff(self._fringe, prepend=-1) > 0]
 
-    def _seen_bare(self, sample: Survey, places: np.ndarray) -> np.ndarray:
+    def _seen_bare(self, site: SiteFrames, places: np.ndarray) -> np.ndarray:
         """Where some frames show open ground with nothing on it. That tells a busy stop line from a hidden wall."""
         low, high = np.reshape(self.bounds_m, (2, 3))[:, :2]
 
@@ -57,35 +68,35 @@ class Background:
             return tuple(((points[:, :2] - low) / _BARE_CELL_M + 1).astype(int).T)
 
         count = np.zeros(((high - low) / _BARE_CELL_M + 3).astype(int), int)
-        for points in map(self.levelled, sample.frames):
+        for points in map(self.above_ground, site.frames):
             ground, covered = np.zeros((2, *count.shape), bool)
             ground[cells(points[points[:, 2] <= CLEARANCE_M])] = True
             covered[cells(points[(points[:, 2] > CLEARANCE_M) & (points[:, 2] < TRAFFIC_HEIGHT_M)])] = True
             count += ndimage.maximum_filter(ground, 3) & ~ndimage.maximum_filter(covered, 3)
-        return count[cells(places)] > 0.05 * len(sample.frames)
+        return count[cells(places)] > 0.05 * len(site.frames)
 
-    def levelled(self, points: np.ndarray) -> np.ndarray:
-        """x, y and the height above the ground."""
-        levelled = points[:, :3].copy()
-        levelled[:, 2] -= self.ground.at(points)
-        return levelled
+    def above_ground(self, points: np.ndarray) -> np.ndarray:
+        """(N, 3) x, y and the height above the ground, of points in the site's level axes."""
+        flattened = points[:, :3].copy()
+        flattened[:, 2] -= self.ground.at(points)
+        return flattened
 
-    def layers(self, points: np.ndarray, fringe: bool = True) -> np.ndarray:
-        """The `Layer` of each point within the bounds. With `fringe`, what touches structure is structure."""
-        levelled = self.levelled(points)
-        raised = levelled[:, 2] > CLEARANCE_M
-        keys = _keys(levelled[raised], VOXEL_M)
-        found = _look_up(self._keys, self._layers, keys)
+    def classify(self, points: np.ndarray, fringe: bool = True) -> np.ndarray:
+        """(N,) the `PointClass` of each level point within the bounds. With `fringe`, what touches structure is too."""
+        flattened = self.above_ground(points)
+        raised = flattened[:, 2] > CLEARANCE_M
+        keys = _keys(flattened[raised], VOXEL_M)
+        found = _look_up(self._keys, self._classes, keys)
         if fringe:
-            found[(found == 0) & _look_up(self._fringe, np.ones(len(self._fringe), bool), keys)] = Layer.STRUCTURE
-        found[levelled[raised, 2] > TRAFFIC_HEIGHT_M] = Layer.STRUCTURE
-        layers = np.zeros(len(points), np.uint8)
-        layers[raised] = np.where(found, found, Layer.TRANSIENT)
-        return layers
+            found[(found == 0) & _look_up(self._fringe, np.ones(len(self._fringe), bool), keys)] = PointClass.STRUCTURE
+        found[flattened[raised, 2] > TRAFFIC_HEIGHT_M] = PointClass.STRUCTURE
+        classes = np.zeros(len(points), np.uint8)
+        classes[raised] = np.where(found, found, PointClass.TRANSIENT)
+        return classes
 
 
-def _keys(levelled: np.ndarray, voxel_m: float) -> np.ndarray:
-    i, j, k = np.floor(levelled / voxel_m).astype(np.int64).T
+def _keys(flattened: np.ndarray, voxel_m: float) -> np.ndarray:
+    i, j, k = np.floor(flattened / voxel_m).astype(np.int64).T
     return (i << 2 * _BITS) + (j << _BITS) + k
 
 

@@ -16,10 +16,11 @@ _ELEVATIONS = np.arcsin((np.arange(_STEPS + 1) + 0.5) / (_STEPS + 1) * 2 - 1)
 
 
 def pose_of(lidar: Lidar) -> np.ndarray:
+    """4×4, from the sensor's axes to the rig's."""
     return make_pose(lidar.position_m, *np.radians(lidar.rotation_deg))
 
 
-def _comb(lidar: Lidar, width_deg: float) -> np.ndarray:
+def _beam_density(lidar: Lidar, width_deg: float) -> np.ndarray:
     """Beams per degree of elevation, each blurred to that standard deviation."""
     offsets = np.degrees(_ELEVATIONS[:, None] - lidar.elevations()) / width_deg
     return np.exp(-0.5 * np.minimum(offsets**2, 100)).sum(axis=1) / (width_deg * np.sqrt(2 * np.pi))
@@ -27,22 +28,30 @@ def _comb(lidar: Lidar, width_deg: float) -> np.ndarray:
 
 def _evidence(lidar: Lidar, width_deg: float) -> np.ndarray:
     """The log odds of each elevation against chance, when half the points come from other sensors."""
-    return np.log(0.5 + 0.5 * (_comb(lidar, width_deg) + 0.01) / (_comb(lidar, 2.0) + 0.01)).astype(np.float32)
+    return np.log(0.5 + 0.5 * (_beam_density(lidar, width_deg) + 0.01) / (_beam_density(lidar, 2.0) + 0.01)).astype(
+        np.float32
+    )
 
 
 @kernel
 def _scores(points: np.ndarray, origin: np.ndarray, ups: np.ndarray, evidence: np.ndarray) -> np.ndarray:
     """The mean evidence for each candidate axis of rotation. The yaw makes no difference to a cone."""
-    ways, scores = np.empty((len(points), 3), np.float32), np.empty(len(ups))
+    directions = np.empty((len(points), 3), np.float32)
+    scores = np.empty(len(ups))
     for row in range(len(points)):
         x, y, z = points[row, 0] - origin[0], points[row, 1] - origin[1], points[row, 2] - origin[2]
         scale = _STEPS / 2 / (np.sqrt(x * x + y * y + z * z) + 1e-3)
-        ways[row, 0], ways[row, 1], ways[row, 2] = x * scale, y * scale, z * scale
+        directions[row, 0], directions[row, 1], directions[row, 2] = x * scale, y * scale, z * scale
     for index in range(len(ups)):
-        x, y, z, total = ups[index, 0], ups[index, 1], ups[index, 2], 0.0
-        for row in range(len(ways)):
-            total += evidence[np.uint32(ways[row, 0] * x + ways[row, 1] * y + ways[row, 2] * z + (_STEPS + 1) / 2)]
-        scores[index] = total / len(ways)
+        x = ups[index, 0]
+        y = ups[index, 1]
+        z = ups[index, 2]
+        total = 0.0
+        for row in range(len(directions)):
+            total += evidence[
+                np.uint32(directions[row, 0] * x + directions[row, 1] * y + directions[row, 2] * z + (_STEPS + 1) / 2)
+            ]
+        scores[index] = total / len(directions)
     return scores
 
 
@@ -54,7 +63,10 @@ def _ups(lidar: Lidar, tilts_deg: np.ndarray) -> np.ndarray:
 
 
 def locate(lidar: Lidar, points: np.ndarray, rng: np.random.Generator) -> tuple[Lidar, float]:
-    """The sensor with its tilt and position fitted, and the evidence for them: under `FOUND_SCORE`, it isn't there."""
+    """The sensor with its tilt and position fitted to (N, 3) points, and the evidence for them.
+
+    Under `FOUND_SCORE`, the sensor isn't there.
+    """
     distance_m = np.linalg.norm(points - np.array(lidar.position_m, np.float32), axis=1)
     usable = np.flatnonzero((distance_m > 3) & (distance_m < lidar.max_range_m))
     if len(usable) < 500:
@@ -62,13 +74,15 @@ def locate(lidar: Lidar, points: np.ndarray, rng: np.random.Generator) -> tuple[
     # Nearby points are the likeliest to be its own.
     order = usable[np.argsort(rng.exponential(size=len(usable)) * np.maximum(distance_m[usable], 12) ** 3)]
     near = points[order[:8000]]
-    coarse, fine = _evidence(lidar, 0.12), _evidence(lidar, 0.07)
+    coarse = _evidence(lidar, 0.12)
+    fine = _evidence(lidar, 0.07)
 
     def search(reach_deg: float, step_deg: float, lifts_m: np.ndarray) -> list[np.ndarray]:
         steps = np.arange(-reach_deg, reach_deg + 1e-6, step_deg)
         tilts = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2) + lidar.rotation_deg[1:]
         origins = lidar.position_m + lifts_m[:, None] * (0, 0, 1)
-        ups, few = _ups(lidar, tilts), near[:: len(near) // 1500 + 1].copy()
+        ups = _ups(lidar, tilts)
+        few = near[:: len(near) // 1500 + 1].copy()
         scores = np.array([_scores(few, origin, ups, coarse) for origin in origins])
         return [np.append(origins[row], tilts[scores[row].argmax()]) for row in np.argsort(-scores.max(axis=1))[:3]]
 
@@ -84,7 +98,8 @@ def locate(lidar: Lidar, points: np.ndarray, rng: np.random.Generator) -> tuple[
 
     starts = search(4.5, 0.15, np.arange(-0.3, 0.31, 0.05)) + search(30, 0.25, np.zeros(1))
     best = min(map(refine, starts), key=lambda guess: loss(guess, fine))
-    score, (x, y, z, pitch, roll) = -loss(best, fine), best.round(3).tolist()
+    score = -loss(best, fine)
+    x, y, z, pitch, roll = best.round(3).tolist()
     if score < FOUND_SCORE:
         return lidar, score
     lidar = lidar.replace(position_m=(x, y, z), rotation_deg=(lidar.rotation_deg[0], pitch, roll))
@@ -105,8 +120,8 @@ def _with_measured_beams(lidar: Lidar, points: np.ndarray) -> Lidar:
     return lidar.replace(elevations_deg=tuple(beams.round(3).tolist()))
 
 
-def would_blind(lidars: tuple[Lidar, ...], points: np.ndarray) -> np.ndarray:
-    """Points on a sensor's own housing and mount, which the others see and it doesn't."""
+def on_housings(lidars: tuple[Lidar, ...], points: np.ndarray) -> np.ndarray:
+    """(N,) which points are on a sensor's own housing and mount, which the others see and it doesn't."""
     close = np.zeros(len(points), bool)
     for lidar in lidars:
         x, y, z = transform_points(points, np.linalg.inv(pose_of(lidar))).T
@@ -115,7 +130,7 @@ def would_blind(lidars: tuple[Lidar, ...], points: np.ndarray) -> np.ndarray:
     return close
 
 
-class Tally:
+class ReturnCounter:
     """Counts points by sensor, beam and sector, and by sensor and range.
 
     A merged cloud doesn't say which sensor saw a point, so each is shared among those with a beam that could have.
@@ -124,7 +139,9 @@ class Tally:
 
     def __init__(self, lidars: tuple[Lidar, ...]) -> None:
         self._to_local = np.array([np.linalg.inv(pose_of(lidar))[:3] for lidar in lidars])
-        self._density = np.array([(_comb(s, 0.12) + 0.05 * _comb(s, 1.0)) * s.steps_per_turn for s in lidars])
+        self._density = np.array(
+            [(_beam_density(s, 0.12) + 0.05 * _beam_density(s, 1.0)) * s.steps_per_turn for s in lidars]
+        )
         self._beams = np.array([np.abs(_ELEVATIONS[:, None] - lidar.elevations()).argmin(axis=1) for lidar in lidars])
         self._reach_m = np.array([lidar.max_range_m for lidar in lidars], float)
         self._most_beams = max(len(lidar.elevations()) for lidar in lidars)
@@ -134,12 +151,12 @@ class Tally:
         by_ray = np.zeros((len(self._beams), self._most_beams, SECTORS))
         by_range = np.zeros((len(self._beams), len(RANGE_EDGES_M)))
         for points in frames:
-            _tally(points, self._to_local, self._density, self._beams, self._reach_m, by_ray, by_range)
+            _count_returns(points, self._to_local, self._density, self._beams, self._reach_m, by_ray, by_range)
         return by_ray / len(frames), by_range / len(frames)
 
 
 @kernel
-def _tally(
+def _count_returns(
     points: np.ndarray,
     to_local: np.ndarray,
     density: np.ndarray,
@@ -148,16 +165,22 @@ def _tally(
     by_ray: np.ndarray,
     by_range: np.ndarray,
 ) -> None:
-    local, ranges, odds = np.empty((len(beams), 3)), np.empty(len(beams)), np.empty(len(beams))
+    local = np.empty((len(beams), 3))
+    ranges = np.empty(len(beams))
+    odds = np.empty(len(beams))
     steps = np.empty(len(beams), np.int64)
     for row in range(len(points)):
-        x, y, z, total = points[row, 0], points[row, 1], points[row, 2], 1e-12
+        x = points[row, 0]
+        y = points[row, 1]
+        z = points[row, 2]
+        total = 1e-12
         for sensor in range(len(beams)):
             for axis in range(3):
                 line = to_local[sensor, axis]
                 local[sensor, axis] = line[0] * x + line[1] * y + line[2] * z + line[3]
             range_m = np.sqrt(local[sensor, 0] ** 2 + local[sensor, 1] ** 2 + local[sensor, 2] ** 2) + 1e-6
-            ranges[sensor], steps[sensor] = range_m, int((local[sensor, 2] / range_m + 1) / 2 * (_STEPS + 1))
+            ranges[sensor] = range_m
+            steps[sensor] = int((local[sensor, 2] / range_m + 1) / 2 * (_STEPS + 1))
             # Rays thin out with the square of the range, and on the ground with its cube.
             odds[sensor] = density[sensor, steps[sensor]] / range_m**3 * (range_m < reach_m[sensor])
             total += odds[sensor]

@@ -41,5 +41,6 @@ def footprint(points: np.ndarray) -> Footprint:
     best = int((1 / np.maximum(to_edge, 0.08)).sum(1).argmax())
     local = points[:, :2] @ _AXES[..., best].T
     low, high = local.min(0), local.max(0)
-    (x, y), (along, across) = (low + high) / 2 @ _AXES[..., best], high - low
+    x, y = (low + high) / 2 @ _AXES[..., best]
+    along, across = high - low
     return Footprint(x, y, max(along, across), min(along, across), _ANGLES[best] + (across > along) * np.pi / 2)

@@ -1,85 +1,141 @@
-"""From unlabelled frames of a fixed site, and its rig's data sheet, to a stage and a rig that simulate it."""
+"""From unlabelled frames of a fixed site, and its rig's data sheet, to an environment and a rig that simulate it."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from lidar_sim2real import progress
 from lidar_sim2real.errors import InputError
-from lidar_sim2real.simulation.config import Rig, Simulation
-from lidar_sim2real.simulation.stage import Stage
-from lidar_sim2real.simulation.twin.background import Background, Layer
-from lidar_sim2real.simulation.twin.beams import FOUND_SCORE, locate, would_blind
-from lidar_sim2real.simulation.twin.calibration import Calibration, sensors_xy
+from lidar_sim2real.formats.clouds import FrameFile
+from lidar_sim2real.geometry.levelling import Levelling
+from lidar_sim2real.geometry.points import Bounds
+from lidar_sim2real.geometry.poses import yaw_pitch_roll_of
+from lidar_sim2real.guard.guard import Guard
+from lidar_sim2real.guard.provenance import Provenance
+from lidar_sim2real.reuse import reuse_key
+from lidar_sim2real.simulation.config import Lidar, Rig, Simulation
+from lidar_sim2real.simulation.twin.background import Background, PointClass
+from lidar_sim2real.simulation.twin.beams import FOUND_SCORE, locate, on_housings, pose_of
 from lidar_sim2real.simulation.twin.patches import fit_patches
-from lidar_sim2real.simulation.twin.sightings import Sightings
-from lidar_sim2real.simulation.twin.survey import Bounds, Survey, crop, survey
+from lidar_sim2real.simulation.twin.site_frames import SiteFrames, read_site, sample_site
+from lidar_sim2real.simulation.twin.store import Twin, load_twin
+from lidar_sim2real.simulation.twin.traffic import TrafficStatistics
+from lidar_sim2real.simulation.twin.tuning import SimulatorTuner, sensors_xy
 
 _POINTS_TO_LOCATE = 300_000
-_TILT_DEG, _VARIATION = 0.01, 0.2  # a mast sways and the weather changes, but this is one known rig
+_SCENE_CORRECTIONS = 3
+# A mast sways and the weather changes, but this is one known rig.
+_TILT_DEG = 0.01
+_VARIATION = 0.2
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
-    stage: Stage
-    rig: Rig
-    background: Background
-    example: np.ndarray  # one of the real frames, for pictures
+class FittedTwin:
+    twin: Twin
+    example: np.ndarray  # (N, 3) one of the real frames in the twin's axes, for pictures
     notes: list[str]
 
 
-def fit_site(
-    read_frames: Callable[[], Iterable[np.ndarray]], rig: Rig, bounds_m: Bounds | None = None, seed: int = 0
-) -> Fit:
-    """`read_frames` is called a second time if there are more frames than are kept in memory."""
+def fit_twin(
+    files: Sequence[FrameFile],
+    guard: Guard,
+    rig: Rig,
+    bounds_m: Bounds | None = None,
+    seed: int = 0,
+    reuse_from: Path | None = None,
+) -> FittedTwin:
+    """A twin of the frames that the guard admits. `rig` and `bounds_m` are in the frames' own axes.
+
+    The twin in the folder `reuse_from` is taken instead, if the same code fitted it to the same frames and settings.
+    """
     if rig.random:
         raise InputError("A twin needs the site's own sensors, not random ones. List them under `lidars`.")
-    sample = survey(read_frames(), bounds_m)
-    rig, missing = _locate_sensors(rig, sample, np.random.default_rng(seed))
-    background = Background(sample, sensors_xy(rig))
+    bounds_m = bounds_m or (guard.kit.range_m if guard.kit else None)
+    site, records = read_site(files, guard, bounds_m, "calibration")
+    provenance = Provenance(seeds=[seed], real_frames=list(records.values()))
+    key = reuse_key(sample_site, fit_site, provenance, Simulation(sensor=rig, seed=seed), bounds_m)
+    with suppress(InputError):
+        if reuse_from and (earlier := load_twin(reuse_from)).reuse_key == key:
+            notes = [*guard.notes, f"{reuse_from} was already fitted to these frames."]
+            return FittedTwin(earlier, site.frames[0], notes)
 
-    sightings = Sightings(sensors_xy(rig))
-    for points in sample.frames if sample.stride == 1 else (crop(p, sample.bounds_m) for p in read_frames()):
-        sightings.add(background.levelled(points[background.layers(points) >= Layer.STILL]))
-    structure = [points[background.layers(points) == Layer.STRUCTURE] for points in sample.frames]
+    every_frame = (site.level(file.read()) for file in progress.track(records, "Counting traffic"))
+    twin, notes = fit_site(site, site.frames if site.is_whole else every_frame, rig, seed)
+    return FittedTwin(replace(twin, provenance=provenance, reuse_key=key), site.frames[0], [*guard.notes, *notes])
+
+
+def fit_site(site: SiteFrames, every_frame: Iterable[np.ndarray], rig: Rig, seed: int = 0) -> tuple[Twin, list[str]]:
+    """The twin, and notes on its sensors. `site` gives the scenery, and `every_frame`, in its axes, the traffic."""
+    rig, missing = _locate_sensors(rig, site, np.random.default_rng(seed))
+    background = Background(site, sensors_xy(rig))
+
+    traffic = TrafficStatistics(sensors_xy(rig))
+    for points in every_frame:
+        traffic.add(background.above_ground(points[background.classify(points) >= PointClass.STILL]))
+    structure = [points[background.classify(points) == PointClass.STRUCTURE] for points in site.frames]
     pooled = np.concatenate(structure)
-    firm = background.layers(pooled, fringe=False) == Layer.STRUCTURE
-    patches = fit_patches(pooled[firm & ~would_blind(rig.lidars, pooled)], background.ground)
+    firm = background.classify(pooled, fringe=False) == PointClass.STRUCTURE
+    patches = fit_patches(pooled[firm & ~on_housings(rig.lidars, pooled)], background.ground)
 
     simulation = Simulation(sensor=rig, seed=seed)
-    simulation = simulation.replace(site=simulation.site.replace(bounds_m=sample.bounds_m))
-    fit = Calibration(simulation, background, sample.frames, structure, patches, sightings.spots())
-    overall_drop = partial(fit.correct_drop, by_sector=False)
-    steps: list[Callable[[], None]] = [fit.correct_reach, overall_drop, *[fit.correct_scene] * 3]
-    steps += [fit.correct_drop, fit.correct_density]
+    simulation = simulation.replace(site=simulation.site.replace(bounds_m=site.bounds_m))
+    tuner = SimulatorTuner(simulation, background, site.frames, structure, patches, traffic.spawn_points())
+    steps: list[Callable[[], None]] = [
+        tuner.correct_reach,
+        partial(tuner.correct_drop, by_sector=False),
+        *[tuner.correct_scene] * _SCENE_CORRECTIONS,
+        tuner.correct_drop,
+        tuner.correct_density,
+    ]
     for step in progress.track(steps, "Calibrating"):
         step()
 
-    notes = [
-        f"{lidar.name} at {lidar.position_m} m: pitch {lidar.rotation_deg[1]:.2f}°, roll {lidar.rotation_deg[2]:.2f}°, "
-        f"drops {1 - share * (1 - lidar.drop_rate):.0%} of its rays, loses dark surfaces at {lidar.dark_range_m:.0f} m."
-        for lidar, share in zip(fit.rig.lidars, fit.returning_shares(), strict=True)
-    ]
-    notes += [
-        f"Left out {name}: its beams are not in these frames. Check its position and elevations." for name in missing
-    ]
+    sensors = zip(tuner.rig.lidars, tuner.returning_shares(), strict=True)
+    notes = [_sensor_note(lidar, share, site.levelling) for lidar, share in sensors]
+    for name in missing:
+        notes.append(f"Left out {name}: its beams are not in these frames. Check its position and elevations.")
     ground_z_m = float(background.ground.at(sensors_xy(rig)).mean())
-    rig = fit.rig.replace(tilt_deg=_TILT_DEG, variation=_VARIATION, ground_z_m=ground_z_m)
-    return Fit(fit.stage, rig, background, sample.frames[0], notes)
+    rig = tuner.rig.replace(tilt_deg=_TILT_DEG, variation=_VARIATION, ground_z_m=ground_z_m)
+    return Twin(tuner.environment, rig, site.bounds_m, site.levelling), notes
 
 
-def _locate_sensors(rig: Rig, sample: Survey, rng: np.random.Generator) -> tuple[Rig, list[str]]:
-    """The rig with the sensors that were found, and the names of the others."""
-    share = _POINTS_TO_LOCATE / sum(map(len, sample.frames))
-    pooled = np.concatenate([points[rng.random(len(points)) < share] for points in sample.frames])
-    located = [locate(lidar, pooled, rng) for lidar in rig.lidars]
-    found = [lidar for lidar, score in located if score >= FOUND_SCORE]
-    missing = [f"{lidar.name} at {lidar.position_m} m" for lidar, score in located if score < FOUND_SCORE]
+def _locate_sensors(rig: Rig, site: SiteFrames, rng: np.random.Generator) -> tuple[Rig, list[str]]:
+    """The rig in the level axes, with the sensors that were found, and the names of the others."""
+    share = _POINTS_TO_LOCATE / sum(map(len, site.frames))
+    pooled = np.concatenate([points[rng.random(len(points)) < share] for points in site.frames])
+    found = []
+    missing = []
+    for lidar in rig.lidars:
+        located, score = locate(_levelled(lidar, site.levelling), pooled, rng)
+        if score >= FOUND_SCORE:
+            found.append(located)
+        else:
+            missing.append(f"{lidar.name} at {lidar.position_m} m")
     if len(found) <= len(missing):
         raise InputError(
             f"These frames don't fit the sensor given: they show no beams from {', '.join(missing)}. "
             "Give sensor= with each one's elevations, and its position in the frames' own axes to within 0.3 m."
         )
     return rig.replace(mount="fixed", lidars=found), missing
+
+
+def _levelled(lidar: Lidar, levelling: Levelling) -> Lidar:
+    if levelling.is_identity:
+        return lidar
+    pose = levelling.pose @ pose_of(lidar)
+    return lidar.replace(position_m=pose[:3, 3].tolist(), rotation_deg=np.degrees(yaw_pitch_roll_of(pose)).tolist())
+
+
+def _sensor_note(lidar: Lidar, returning_share: float, levelling: Levelling) -> str:
+    """With its position in the frames' own axes, and its tilt in the level ones."""
+    position_m = tuple(levelling.frame_points(np.array([lidar.position_m]))[0].round(3).tolist())
+    _, pitch, roll = lidar.rotation_deg
+    dropped = 1 - returning_share * (1 - lidar.drop_rate)
+    return (
+        f"{lidar.name} at {position_m} m: pitch {pitch:.2f}°, roll {roll:.2f}°, "
+        f"drops {dropped:.0%} of its rays, loses dark surfaces at {lidar.dark_range_m:.0f} m."
+    )

@@ -7,12 +7,13 @@ from scipy.sparse import coo_array
 from scipy.spatial import KDTree
 
 from lidar_sim2real.geometry.ground import HeightField
-from lidar_sim2real.simulation.materials import Material
-from lidar_sim2real.simulation.mesh import Mesh
-from lidar_sim2real.simulation.shapes.primitives import sheet
+from lidar_sim2real.simulation.assets.materials import Material
+from lidar_sim2real.simulation.assets.mesh import Mesh
+from lidar_sim2real.simulation.assets.primitives import sheet
 
 MOST_PATCHES = 60_000
-_CELL_M, _OVERHEAD_M = 0.2, 3.0  # cells are twice as large overhead, where nothing is mistaken for a road user
+_CELL_M = 0.2
+_OVERHEAD_M = 3.0  # cells are twice as large from here up, where nothing is mistaken for a road user
 _OBSTACLE_M = 0.4
 _LEAVES_OPENNESS = 0.4  # to start from: a solid front would hide the rest of a tree from the calibration
 _CORNERS = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
@@ -49,7 +50,7 @@ class Patches:
         return Mesh(corners.reshape(-1, 3), triangles.reshape(-1, 3), np.repeat(self.materials[rows], 2))
 
     def obstacles(self, ground: HeightField) -> np.ndarray:
-        """Boxes that keep road users out of walls and poles."""
+        """(M, 7) boxes that keep road users out of walls and poles."""
         height = self.centres[:, 2] - ground.at(self.centres)
         cells = np.unique(np.round(self.centres[(height > 0.5) & (height < 1.7), :2] / _OBSTACLE_M), axis=0)
         return np.column_stack(
@@ -63,7 +64,7 @@ def ground_mesh(ground: HeightField) -> Mesh:
 
 
 def fit_patches(points: np.ndarray, ground: HeightField) -> Patches:
-    """From the structure's points of several frames. A cell with a single point gets no patch."""
+    """From the structure's (N, 3) points of several frames. A cell with a single point gets no patch."""
     overhead = points[:, 2] - ground.at(points) > _OVERHEAD_M
     cell_m = _CELL_M
     while True:
@@ -75,8 +76,10 @@ def fit_patches(points: np.ndarray, ground: HeightField) -> Patches:
             break
         cell_m *= 1.3
     to_mean = coo_array((1 / counts[cell_of], (cell_of, np.arange(len(points)))), (len(counts), len(points))).tocsr()
-    to_mean, wide = to_mean[np.flatnonzero(counts > 1)], points.astype(np.float64)
-    centres, second = to_mean @ wide, to_mean @ _outer(wide).reshape(-1, 9)
+    to_mean = to_mean[np.flatnonzero(counts > 1)]
+    wide = points.astype(np.float64)
+    centres = to_mean @ wide
+    second = to_mean @ _outer(wide).reshape(-1, 9)
     half_cell = np.where(to_mean @ overhead.astype(float) > 0.5, cell_m, cell_m / 2)
     own = second.reshape(-1, 3, 3) - _outer(centres)
 
@@ -109,5 +112,6 @@ def _neighbours(centres: np.ndarray, radius_m: float) -> coo_array:
     """A matrix that sums over each centre and those near it."""
     first, second = KDTree(centres).query_pairs(radius_m, output_type="ndarray").T
     own = np.arange(len(centres))
-    rows, columns = np.concatenate([first, second, own]), np.concatenate([second, first, own])
+    rows = np.concatenate([first, second, own])
+    columns = np.concatenate([second, first, own])
     return coo_array((np.ones(len(rows)), (rows, columns)), (len(own), len(own)))

@@ -7,29 +7,31 @@ import numpy as np
 from scipy import ndimage
 from scipy.sparse import coo_array
 
+from lidar_sim2real.simulation.assets.mesh import Mesh
 from lidar_sim2real.simulation.config import Rig, Simulation
-from lidar_sim2real.simulation.mesh import Mesh
 from lidar_sim2real.simulation.scene import Scene, SimulatedFrame
-from lidar_sim2real.simulation.stage import Group, Stage
 from lidar_sim2real.simulation.twin.background import Background
-from lidar_sim2real.simulation.twin.beams import HOUSING_M, SECTORS, Tally, pose_of
+from lidar_sim2real.simulation.twin.beams import HOUSING_M, SECTORS, ReturnCounter, pose_of
 from lidar_sim2real.simulation.twin.patches import Patches, ground_mesh
-from lidar_sim2real.simulation.twin.sightings import Sightings, rates_around
-from lidar_sim2real.simulation.twin.survey import CLEARANCE_M
+from lidar_sim2real.simulation.twin.terrain import CLEARANCE_M
+from lidar_sim2real.simulation.twin.traffic import TrafficStatistics, rates_around
+from lidar_sim2real.simulation.world.environment import ActorGroup, Environment
 
-_SCENES, _FRAMES_PER_SCENE = 3, 6
+_SCENES = 3
+_FRAMES_PER_SCENE = 6
 _DENSITY_SCENES = 10  # the last step, so nothing later averages its luck out
 _REACH_FACTORS = (0.35, 0.5, 0.7, 1, 1.4, 2)
-_PLACES, _SAMPLING = 40, 3
+_DENSITY_CELLS = 40  # along each side of the site
+_POINT_STRIDE = 3
 _LEAST_DROP = 0.005
 _MAST_CLEARING_M = 2.4
-_PARTY_SIZE = 2  # about how many people a spot brings
+_PARTY_SIZE = 2  # about how many people a spawn point brings
 _PRIOR_RATE = 0.4  # a place with fewer road users in a frame mostly keeps its chance
 _PRIOR_POINTS = 1.5  # a sector with fewer in a frame mostly follows its neighbours
 
 
-class Calibration:
-    """Each `correct_…` method simulates once and improves one part of `stage` or `rig`."""
+class SimulatorTuner:
+    """Each `correct_…` method simulates once and improves one part of `environment` or `rig`."""
 
     def __init__(
         self,
@@ -38,53 +40,63 @@ class Calibration:
         frames: list[np.ndarray],
         structure: list[np.ndarray],
         patches: Patches,
-        spots: np.ndarray,
+        spawn_points: np.ndarray,
     ) -> None:
-        self._simulation, self._background, self._patches = simulation, background, patches
+        self._simulation = simulation
+        self._background = background
+        self._patches = patches
         self._rng = np.random.default_rng(simulation.seed)
         # Start from sensors that lose next to nothing, since `keep` can only take rays away.
         lidars = [s.replace(drop_rate=_LEAST_DROP, min_range_m=HOUSING_M) for s in simulation.sensor.lidars]
         self.rig = simulation.sensor.replace(lidars=lidars, tilt_deg=0, variation=0)
-        self._tally = Tally(self.rig.lidars)
-        self._real_by_ray, self._real_by_range = self._tally(frames)
-        self._real_on_patches, self._real_rates = patches.count(structure), rates_around(spots, spots)
-        self._real_density = np.mean([np.bincount(self._places(p), minlength=_PLACES**2) for p in frames], axis=0)
+        self._count_returns = ReturnCounter(self.rig.lidars)
+        self._real_by_ray, self._real_by_range = self._count_returns(frames)
+        self._real_on_patches = patches.count(structure)
+        self._real_rates = rates_around(spawn_points, spawn_points)
+        self._real_density = np.mean(
+            [np.bincount(self._density_cells(p), minlength=_DENSITY_CELLS**2) for p in frames], axis=0
+        )
         self._keep = np.ones_like(self._real_by_ray)
-        self._spots = spots.copy()
-        self._most_chance = np.where(spots["group"] == Group.PERSON, 1 / _PARTY_SIZE, 1)
-        self._spots["chance"] *= self._most_chance
+        self._spawn_points = spawn_points.copy()
+        self._most_chance = np.where(spawn_points["group"] == ActorGroup.PERSON, 1 / _PARTY_SIZE, 1)
+        self._spawn_points["chance"] *= self._most_chance
 
     @property
-    def stage(self) -> Stage:
+    def environment(self) -> Environment:
         ground = self._background.ground
         mesh = Mesh.join([ground_mesh(ground), self._patches.mesh()])
         masts = [(x, y, 0, _MAST_CLEARING_M, _MAST_CLEARING_M, 1, 0) for x, y in sensors_xy(self.rig)]
-        return Stage(mesh, ground, self._spots, np.vstack([self._patches.obstacles(ground), masts]))
+        return Environment(mesh, ground, self._spawn_points, np.vstack([self._patches.obstacles(ground), masts]))
 
     def correct_scene(self) -> None:
-        """How much the structure stops, and how busy the spots are, given that many road users are hidden."""
-        sightings, scenery = Sightings(sensors_xy(self.rig)), []
+        """How much the structure stops, and how busy the spawn points are, given that many road users are hidden."""
+        traffic = TrafficStatistics(sensors_xy(self.rig))
+        scenery = []
         for frame in self._simulate():
-            levelled = self._background.levelled(frame.points)
-            raised = levelled[:, 2] > CLEARANCE_M
-            sightings.add(levelled[raised & (frame.owners >= 0)])
+            flattened = self._background.above_ground(frame.points)
+            raised = flattened[:, 2] > CLEARANCE_M
+            traffic.add(flattened[raised & (frame.owners >= 0)])
             scenery.append(frame.points[raised & (frame.owners < 0), :3])
         self._patches = self._patches.corrected(self._real_on_patches, self._patches.count(scenery))
-        ratio = (self._real_rates + _PRIOR_RATE) / (rates_around(self._spots, sightings.spots()) + _PRIOR_RATE)
-        self._spots["chance"] = np.minimum(self._spots["chance"] * np.clip(ratio, 0.6, 1.5), self._most_chance)
+        ratio = (self._real_rates + _PRIOR_RATE) / (
+            rates_around(self._spawn_points, traffic.spawn_points()) + _PRIOR_RATE
+        )
+        self._spawn_points["chance"] = np.minimum(
+            self._spawn_points["chance"] * np.clip(ratio, 0.6, 1.5), self._most_chance
+        )
 
     def correct_reach(self) -> None:
         """The range at which each sensor loses dark surfaces: the one whose fall-off with range fits best."""
-        scene, misfits = self._scene(), []
-        moments, scanners = [scene.snapshot() for _ in range(_FRAMES_PER_SCENE)], scene.scanners
+        scene = self._scene()
+        misfits = []
+        moments = [scene.snapshot() for _ in range(_FRAMES_PER_SCENE)]
+        scanners = scene.scanners
         for factor in _REACH_FACTORS:
             scene.scanners = [
                 replace(s, lidar=s.lidar.replace(dark_range_m=s.lidar.dark_range_m * factor)) for s in scanners
             ]
-            simulated, real = (
-                self._tally([scene.scan(moment).points for moment in moments])[1] + 1,
-                self._real_by_range + 1,
-            )
+            simulated = self._count_returns([scene.scan(moment).points for moment in moments])[1] + 1
+            real = self._real_by_range + 1
             # Dropping rays can thin a sensor out afterwards, but nothing can add to it.
             scale = np.minimum(real.sum(axis=1, keepdims=True) / simulated.sum(axis=1, keepdims=True), 1)
             misfits.append(np.abs(simulated * scale - real).sum(axis=1))
@@ -94,7 +106,8 @@ class Calibration:
 
     def correct_drop(self, by_sector: bool = True) -> None:
         """The share of each beam's rays that return, in each direction or for a sensor as a whole."""
-        real, simulated = self._real_by_ray, self._tally([frame.points for frame in self._simulate()])[0]
+        real = self._real_by_ray
+        simulated = self._count_returns([frame.points for frame in self._simulate()])[0]
         ratio = (real.sum(axis=(1, 2), keepdims=True) + 1) / (simulated.sum(axis=(1, 2), keepdims=True) + 1)
         if by_sector:
             blurred = [
@@ -103,7 +116,8 @@ class Calibration:
             for real_count, simulated_count in (blurred, (real, simulated)):
                 ratio = (real_count + _PRIOR_POINTS * ratio) / (simulated_count + _PRIOR_POINTS)
         # Capping at 1 keeps chance's deficits and loses its surpluses, so each sensor's total is made up again.
-        keep, rays = self._keep * ratio, simulated / np.maximum(self._keep, 0.05)
+        keep = self._keep * ratio
+        rays = simulated / np.maximum(self._keep, 0.05)
         for _ in range(4):
             keep *= (real.sum(axis=(1, 2), keepdims=True) + 1) / (
                 (rays * keep.clip(0, 1)).sum(axis=(1, 2), keepdims=True) + 1
@@ -118,19 +132,21 @@ class Calibration:
         counts = coo_array((self._real_density.size, self._keep.size)).tocsr()
         to_sensors = np.array([np.linalg.inv(pose_of(lidar))[:2] for lidar in self.rig.lidars], np.float32)
         for frame in self._simulate(_DENSITY_SCENES):
-            points, sensors, rings = (column[::_SAMPLING] for column in (frame.points, frame.sensors, frame.rings))
+            points, sensors, rings = (column[::_POINT_STRIDE] for column in (frame.points, frame.sensors, frame.rings))
             x, y = np.einsum("nij,nj->in", to_sensors[sensors, :, :3], points[:, :3]) + to_sensors[sensors, :, 3].T
             sectors = ((np.arctan2(y, x) / (2 * np.pi) + 0.5) * SECTORS).astype(int) % SECTORS
             rays = np.ravel_multi_index((sensors, rings, sectors), self._keep.shape)
-            weights = np.full(len(rays), _SAMPLING / (_DENSITY_SCENES * _FRAMES_PER_SCENE))
-            counts += coo_array((weights, (self._places(points), rays)), counts.shape)
+            weights = np.full(len(rays), _POINT_STRIDE / (_DENSITY_SCENES * _FRAMES_PER_SCENE))
+            counts += coo_array((weights, (self._density_cells(points), rays)), counts.shape)
 
         def blurred(density: np.ndarray) -> np.ndarray:
             """At two scales, so that a gap that can't be filled is made up close by."""
-            grid = density.reshape(_PLACES, _PLACES)
+            grid = density.reshape(_DENSITY_CELLS, _DENSITY_CELLS)
             return np.array([ndimage.gaussian_filter(grid, cells, mode="constant").ravel() + 1 for cells in (0.8, 3)])
 
-        real, keep, points_per_ray = blurred(self._real_density), self._keep.ravel(), counts.sum(axis=0)
+        real = blurred(self._real_density)
+        keep = self._keep.ravel()
+        points_per_ray = counts.sum(axis=0)
         reached = (blurred(counts.sum(axis=1)) / real)[1]
         share = np.clip(np.quantile(reached, 0.1, weights=real[1], method="inverted_cdf"), 0.9, 1)
         factors = np.ones(len(keep))
@@ -140,11 +156,11 @@ class Calibration:
             factors = np.clip(factors, 0.6, np.minimum(1 / np.maximum(keep, 1e-3), 1.5))
         self._set_keep(self._keep * factors.reshape(self._keep.shape))
 
-    def _places(self, points: np.ndarray) -> np.ndarray:
+    def _density_cells(self, points: np.ndarray) -> np.ndarray:
         """Each point's cell in a coarse grid over the site."""
         low, high = np.reshape(self._background.bounds_m, (2, 3))[:, :2]
-        cells = ((points[:, :2] - low) * (_PLACES / (high - low + 1e-3))).astype(int).clip(0, _PLACES - 1)
-        return cells[:, 0] * _PLACES + cells[:, 1]
+        cells = ((points[:, :2] - low) * (_DENSITY_CELLS / (high - low + 1e-3))).astype(int).clip(0, _DENSITY_CELLS - 1)
+        return cells[:, 0] * _DENSITY_CELLS + cells[:, 1]
 
     def _set_keep(self, keep: np.ndarray) -> None:
         self._keep = keep.clip(0, 1)
@@ -159,7 +175,7 @@ class Calibration:
         return self._real_by_ray.sum(axis=(1, 2)) / np.maximum(rays.sum(axis=(1, 2)), 1e-9)
 
     def _scene(self) -> Scene:
-        return Scene(self._rng, self._simulation, self.stage, self.rig)
+        return Scene(self._rng, self._simulation, self.environment, self.rig)
 
     def _simulate(self, scenes: int = _SCENES) -> Iterator[SimulatedFrame]:
         for _ in range(scenes):
@@ -168,4 +184,5 @@ class Calibration:
 
 
 def sensors_xy(rig: Rig) -> np.ndarray:
+    """(sensors, 2) where each stands."""
     return np.array([lidar.position_m[:2] for lidar in rig.lidars])

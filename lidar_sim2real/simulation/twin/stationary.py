@@ -11,12 +11,15 @@ from lidar_sim2real.simulation.twin.clusters import clusters, footprint
 VOXEL_M = 0.2
 HEAD_HEIGHT_M = 2.3  # people, riders and cars stay below
 TRAFFIC_HEIGHT_M = 4.3  # and lorries and buses below this
-_CAR_LENGTH_M, _CAR_WIDTH_M, _PERSON_WIDTH_M = 6, 2.6, 1.3  # the most
+# The most that these measure.
+_CAR_LENGTH_M = 6
+_CAR_WIDTH_M = 2.6
+_PERSON_WIDTH_M = 1.3
 _ANGLES = np.radians(np.arange(0, 180, 2))
 
 
 def road_user_sized(voxels: np.ndarray, presence: np.ndarray, frequent: np.ndarray) -> np.ndarray:
-    """A mask over the lasting voxels' (x, y, height).
+    """(N,) a mask over the lasting voxels' (N, 3) x, y and height above the ground.
 
     `presence` is each one's share of the frames. `frequent` are all the voxels that are often occupied.
     """
@@ -51,11 +54,13 @@ def road_user_sized(voxels: np.ndarray, presence: np.ndarray, frequent: np.ndarr
 
 
 def _large_vehicles(voxels: np.ndarray, presence: np.ndarray) -> np.ndarray:
-    found, height = np.zeros(len(voxels), bool), voxels[:, 2]
+    found = np.zeros(len(voxels), bool)
+    height = voxels[:, 2]
 
     def judge(rows: np.ndarray) -> None:
         if HEAD_HEIGHT_M < height[rows].max() < TRAFFIC_HEIGHT_M and height[rows].min() < 1.5 and len(rows) > 30:
-            box, came_or_went = footprint(voxels[rows]), np.quantile(presence[rows], 0.8) < 1
+            box = footprint(voxels[rows])
+            came_or_went = np.quantile(presence[rows], 0.8) < 1
             # Signs on posts can have a van's outline, but not its body.
             body_m = len(np.unique(voxels[rows[height[rows] < 1.6], :2], axis=0)) * VOXEL_M
             sized = 1.8 < box.length < 19.5 and box.width < 3.2
@@ -66,7 +71,8 @@ def _large_vehicles(voxels: np.ndarray, presence: np.ndarray) -> np.ndarray:
         judge(rows)
         # In a jam, a lorry merges with the cars around it, but its upper part stands alone.
         if not found[rows[0]] and np.median(presence[rows]) < 1:
-            upper, below = voxels[rows[height[rows] > HEAD_HEIGHT_M]], KDTree(voxels[rows, :2])
+            upper = voxels[rows[height[rows] > HEAD_HEIGHT_M]]
+            below = KDTree(voxels[rows, :2])
             for part in clusters(upper, 0.7):
                 if len(part) > 10 and upper[part, 2].max() < TRAFFIC_HEIGHT_M:
                     judge(rows[np.unique(np.concatenate(below.query_ball_point(upper[part, :2], 0.45)))])
@@ -77,7 +83,8 @@ def _in_a_fence(place: np.ndarray, columns: KDTree) -> bool:
     """Whether a line through here is built up for more than a car's length, and has no cars' depth behind it."""
     x, y = (columns.data[columns.query_ball_point(place, 8)] - place).T
     cos, sin = np.cos(_ANGLES)[:, None], np.sin(_ANGLES)[:, None]
-    along, aside = x * cos + y * sin, np.abs(y * cos - x * sin)
+    along = x * cos + y * sin
+    aside = np.abs(y * cos - x * sin)
     built = np.zeros((len(_ANGLES), 33), bool)  # half metres
     built[np.nonzero(aside < 0.25)[0], ((along[aside < 0.25] + 8) * 2).astype(int).clip(0, 32)] = True
     bare = ((aside > 0.5) & (aside < 1.8)).sum(axis=1) < 0.4 * (aside < 0.25).sum(axis=1)
