@@ -1,4 +1,4 @@
-"""UrbanTwin's boxes by frame id: an entry's `predictions.json` and a reference's `detection_gt.json`."""
+"""Boxes by frame id, as UrbanTwin stores them: `predictions.json`, and a reference's `detection_gt.json`."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,33 +10,42 @@ from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.archive import read_bytes
 from lidar_sim2real.formats.text import json_bytes, parse_json
 from lidar_sim2real.geometry.boxes import Boxes
+from lidar_sim2real.kinds import KINDS, UNKNOWN, kind_of
 
-MAX_BOXES, MAX_BOXES_PER_FRAME, MAX_JSON_BYTES = 500_000, 20_000, 128 * 2**20
+FILE_NAME = "predictions.json"
+MAX_BOXES = 500_000  # in an entry
+MAX_RECORDED_BOXES = 2_000_000  # in a recording's detections
+MAX_BOXES_PER_FRAME = 20_000
+MAX_JSON_BYTES = 128 * 2**20  # for MAX_BOXES
 DEFAULT_CLASS = "Car"
 _MAX_NAME_LENGTH = 40  # NumPy pads every name to the longest
 
 
 def predictions_bytes(frames: Mapping[str, Boxes], *, scored: bool = True) -> bytes:
-    """Without `scored`, labels. Values keep all their digits, so boxes and their ranking survive."""
+    """Without `scored`, labels. Values keep all their digits, so boxes and their ranking survive.
+
+    A box also gets a "kind" where its class's name doesn't tell it.
+    """
     return json_bytes({frame: _records(boxes, scored) for frame, boxes in frames.items()}, indent=None)
 
 
-def read_predictions(path: str | Path, *, scored: bool = True) -> dict[str, Boxes]:
-    return parse_predictions(read_bytes(path, MAX_JSON_BYTES), path, scored=scored)
+def read_predictions(path: str | Path, *, scored: bool = True, max_boxes: int = MAX_BOXES) -> dict[str, Boxes]:
+    content = read_bytes(path, MAX_JSON_BYTES * max_boxes // MAX_BOXES)
+    return parse_predictions(content, path, scored=scored, max_boxes=max_boxes)
 
 
 def parse_predictions(
-    content: bytes, name: str | Path, *, scored: bool = True, notes: list[str] | None = None
+    content: bytes, name: str | Path, *, scored: bool = True, notes: list[str] | None = None, max_boxes: int = MAX_BOXES
 ) -> dict[str, Boxes]:
     """In the file's order. What the organisers would take without a word is added to `notes`."""
-    if content.count(b"{") + content.count(b"[") > 3 * MAX_BOXES or content.count(b",") > 16 * MAX_BOXES:
-        raise InputError(f"{name} holds more than the limit of {MAX_BOXES:,} boxes.")
+    if content.count(b"{") + content.count(b"[") > 3 * max_boxes or content.count(b",") > 16 * max_boxes:
+        raise InputError(f"{name} holds more than the limit of {max_boxes:,} boxes.")
     frames = parse_json(content, name)
     if not isinstance(frames, dict) or not all(isinstance(records, list) for records in frames.values()):
         raise InputError(f"{name} must map each frame id to a list of boxes.")
     counts = [len(records) for records in frames.values()]
-    if sum(counts) > MAX_BOXES or max(counts, default=0) > MAX_BOXES_PER_FRAME or len(counts) > MAX_BOXES:
-        raise InputError(f"{name} is over the limit of {MAX_BOXES:,} boxes, or {MAX_BOXES_PER_FRAME:,} a frame.")
+    if sum(counts) > max_boxes or max(counts, default=0) > MAX_BOXES_PER_FRAME or len(counts) > max_boxes:
+        raise InputError(f"{name} is over the limit of {max_boxes:,} boxes, or {MAX_BOXES_PER_FRAME:,} a frame.")
     parsed = {frame: _boxes(records, f"{name}, frame {frame[:40]}", scored) for frame, records in frames.items()}
     if notes is not None:
         flaws = {
@@ -61,8 +70,13 @@ def parse_predictions(
 
 
 def _records(boxes: Boxes, scored: bool) -> list[dict[str, Any]]:
-    rows = zip(boxes.values.tolist(), boxes.scores.tolist(), boxes.names.tolist(), strict=True)
-    return [{"box": box, **({"score": score} if scored else {}), "class": name} for box, score, name in rows]
+    records = []
+    rows = zip(boxes.values.tolist(), boxes.scores.tolist(), boxes.names.tolist(), boxes.kinds.tolist(), strict=True)
+    for box, score, name, kind in rows:
+        records.append({"box": box, **({"score": score} if scored else {}), "class": name})
+        if kind != kind_of(name):
+            records[-1]["kind"] = kind
+    return records
 
 
 def _boxes(records: list[Any], where: str, scored: bool) -> Boxes:
@@ -70,8 +84,11 @@ def _boxes(records: list[Any], where: str, scored: bool) -> Boxes:
         if fault := _fault(record, scored):
             raise InputError(f"{where}, box {index}: {fault}.")
     names = [record.get("class", DEFAULT_CLASS)[:_MAX_NAME_LENGTH] for record in records]
+    stated = (record.get("kind") for record in records)
+    kinds = [kind if kind in (*KINDS, UNKNOWN) else kind_of(name) for name, kind in zip(names, stated, strict=True)]
+    scores = [record["score"] for record in records] if scored else None
     try:
-        boxes = Boxes.of([r["box"] for r in records], names, [r["score"] for r in records] if scored else None)
+        boxes = Boxes.of([record["box"] for record in records], names, scores, kinds=kinds)
     except OverflowError as error:
         raise InputError(f"{where}: a number is too large.") from error
     checked = np.column_stack([boxes.values[:, [0, 1, 3, 4, 6]], boxes.scores])

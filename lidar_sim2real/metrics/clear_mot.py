@@ -41,15 +41,20 @@ def count_errors(frames: Sequence[FrameMatch], name: str) -> MotCounts:
     return MotCounts(labels, labels - matched, false_results, mismatches)
 
 
-def velocity_errors(frames: Sequence[FrameMatch], poses: Sequence[np.ndarray], times_s: Sequence[float]) -> np.ndarray:
-    """Per hit, in m/s over the ground, against its label's own motion from the frame before to the frame after."""
+def velocity_errors(frames: Sequence[FrameMatch], poses: np.ndarray, times_s: np.ndarray) -> np.ndarray:
+    """Per hit, in m/s over the ground, against its label's own motion from the frame before to the frame after.
+
+    `poses` are (N, 4, 4), from the boxes' axes to the world, and `times_s` is (N,).
+    """
     places = [
         dict(zip(frame.labels.ids.tolist(), frame.labels.transformed(pose).values[:, :2], strict=True))
         for frame, pose in zip(frames, poses, strict=True)
     ]
     errors = []
     for now in range(1, len(frames) - 1):
-        frame, before, after = frames[now], places[now - 1], places[now + 1]
+        frame = frames[now]
+        before = places[now - 1]
+        after = places[now + 1]
         velocities = frame.results[frame.hits].transformed(poses[now]).velocities[:, :2]
         for label_id, velocity in zip(frame.labels.ids[frame.label_rows[frame.hits]].tolist(), velocities, strict=True):
             if label_id in before and label_id in after:

@@ -5,15 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from lidar_sim2real.formats.apollo import types_of
 from lidar_sim2real.geometry.boxes import Boxes
+from lidar_sim2real.geometry.nms import non_max_suppression
+from lidar_sim2real.kinds import CATEGORIES, UNKNOWN
 from lidar_sim2real.metrics.average_precision import Ranking
 from lidar_sim2real.metrics.clear_mot import count_errors
 from lidar_sim2real.metrics.matching import ANY_CLASS, FrameMatch, match_frame
 
-CLASSES = ("vehicle", "pedestrian", "cyclist")
+CLASSES = CATEGORIES
 RANGE_M = 50.0
-_CLASS_OF_TYPE = np.array([ANY_CLASS, "vehicle", "vehicle", "pedestrian", "cyclist", ANY_CLASS, ANY_CLASS])
+_SAME_RESULT_IOU = 0.5
 
 
 def all_point_ap(curve: Ranking) -> float:
@@ -22,7 +23,15 @@ def all_point_ap(curve: Ranking) -> float:
 
 
 def in_scored_classes(boxes: Boxes) -> Boxes:
-    return replace(boxes, names=_CLASS_OF_TYPE[types_of(boxes.names)])
+    categories = boxes.categories
+    return replace(boxes, names=np.where(categories == UNKNOWN, ANY_CLASS, categories))
+
+
+def as_results(boxes: Boxes) -> Boxes:
+    """Each object once, surest first: a box that is both Car and Truck is one vehicle, and its copy is false."""
+    categories = boxes.categories
+    classes = np.where(categories == UNKNOWN, boxes.names, categories)
+    return boxes[non_max_suppression(boxes.values, boxes.scores, _SAME_RESULT_IOU, classes=classes).kept]
 
 
 def in_range(boxes: Boxes) -> np.ndarray:
@@ -30,7 +39,7 @@ def in_range(boxes: Boxes) -> np.ndarray:
 
 
 def match(results: Boxes, labels: Boxes) -> FrameMatch:
-    """One frame under the contest's rules. Class names may be any that `formats.apollo` gives a type."""
+    """One frame under the contest's rules. Boxes count by their kinds, whatever their classes are named."""
     results = in_scored_classes(results)
     return match_frame(results[results.names != ANY_CLASS], in_scored_classes(labels), in_range)
 
@@ -57,7 +66,8 @@ def detection_scores(frames: Sequence[FrameMatch]) -> dict[str, float | None]:
 
 def tracking_scores(sequences: Sequence[Sequence[FrameMatch]]) -> dict[str, float | None]:
     """`MOTA` and `mismatch_rate`: the mean over each sequence's labelled classes, then over the sequences."""
-    motas, rates = [], []
+    motas = []
+    rates = []
     for frames in sequences:
         if counts := [count for name in CLASSES if (count := count_errors(frames, name)).labels]:
             motas.append(max(0.0, float(np.mean([count.mota for count in counts]))))

@@ -10,7 +10,9 @@ from scipy.spatial.distance import cdist, pdist
 from lidar_sim2real.metrics.transport import wasserstein_distance
 
 DISTANCES = ("CD", "MMD", "EMD", "FPD")
-SAMPLE_POINTS, BANDWIDTH_POINTS, SAMPLING_SEED = 10_000, 1_000, 1234
+SAMPLE_POINTS = 10_000
+BANDWIDTH_POINTS = 1_000
+SAMPLING_SEED = 1234
 _MAX_SERIES_TERMS = 100_000
 
 

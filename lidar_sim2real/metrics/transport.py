@@ -53,28 +53,37 @@ def _auction(
 ) -> np.ndarray:
     """The bidder that owns each target."""
     count = len(bidders)
-    prices, floors = np.zeros(count), np.zeros(low.shape[1])
-    owners, waiting = np.empty(count, np.int64), np.empty(count, np.int64)
-    listed, distances = np.zeros((count, _SHORTLIST), np.uint32), np.full((count, _SHORTLIST), np.inf)
+    prices = np.zeros(count)
+    floors = np.zeros(low.shape[1])
+    owners = np.empty(count, np.int64)
+    waiting = np.empty(count, np.int64)
+    listed = np.zeros((count, _SHORTLIST), np.uint32)
+    distances = np.full((count, _SHORTLIST), np.inf)
     unlisted = np.full(count, -np.inf)  # prices only rise, so no target off the shortlist can cost less than this
     blocks = (low, high, floors, np.empty(len(floors)), np.empty(_BLOCK))
     while True:
         for index in range(count):
-            owners[index], waiting[index] = -1, index
-        head, left = 0, count
+            owners[index] = -1
+            waiting[index] = index
+        head = 0
+        left = count
         while left:
             bidder = waiting[head]
-            best, runner_up, target = np.inf, np.inf, listed[bidder, 0]
+            best = runner_up = np.inf
+            target = listed[bidder, 0]
             for slot in range(_SHORTLIST):
                 cost = distances[bidder, slot] + prices[listed[bidder, slot]]
                 target = listed[bidder, slot] if cost < best else target
-                runner_up, best = min(runner_up, max(best, cost)), min(best, cost)
+                runner_up = min(runner_up, max(best, cost))
+                best = min(best, cost)
             if best > unlisted[bidder] + step / 2:
                 unlisted[bidder] = _search(bidders[bidder], targets, prices, blocks, listed[bidder], distances[bidder])
                 continue
             prices[target] += (min(runner_up, unlisted[bidder]) - best if count > 1 else 0.0) + step
-            outbid, owners[target] = owners[target], bidder
-            head, left = head + 1 if head + 1 < count else 0, left - 1
+            outbid = owners[target]
+            owners[target] = bidder
+            head = head + 1 if head + 1 < count else 0
+            left -= 1
             if outbid >= 0:
                 waiting[head + left - (count if head + left >= count else 0)] = outbid
                 left += 1
@@ -123,9 +132,11 @@ def _search(
             if cost < limit:  # insert in order; until the end, `distances` holds costs
                 slot = min(kept, _SHORTLIST - 1)
                 while slot and distances[slot - 1] > cost:
-                    distances[slot], listed[slot] = distances[slot - 1], listed[slot - 1]
+                    distances[slot] = distances[slot - 1]
+                    listed[slot] = listed[slot - 1]
                     slot -= 1
-                distances[slot], listed[slot] = cost, start + offset
+                distances[slot] = cost
+                listed[slot] = start + offset
                 kept += 1
                 if kept >= _SHORTLIST:
                     limit = distances[_SHORTLIST - 1]

@@ -11,8 +11,11 @@ from lidar_sim2real.geometry.poses import make_pose, transform_points
 from lidar_sim2real.metrics.breakdown import Diagnosis
 from lidar_sim2real.report.pictures import BACKGROUND, LABEL_COLOUR, Picture, birds_eye, write_text
 
-ACROSS, DOWN = 4, 4
-_TILE_PX, _CAPTION_PX, _GAP_PX = 300, 44, 6
+ACROSS = 4
+DOWN = 4
+_TILE_PX = 300
+_CAPTION_PX = 44
+_GAP_PX = 6
 _WEAKEST_DRAWN = 0.1
 _HOW_TO_READ = "Each from above, then from the side. Labels are white, results coloured."
 
@@ -24,13 +27,15 @@ def mistake_pictures(
     min_score: float = 0.3,
 ) -> dict[str, Picture]:
     """`false_objects`, surest first, and `misses`, best seen first. A label found under `min_score` is a miss."""
-    false, missed = [], []
+    false = []
+    missed = []
     for index, frame in enumerate(frames):
         match = frame.match
         false += [(-match.results.scores[row], index, row) for row in np.flatnonzero(~match.hits)[: ACROSS * DOWN]]
-        found = match.label_rows[match.hits & (match.results.scores >= min_score)]
+        unfound = np.ones(len(match.labels), bool)
+        unfound[match.label_rows[match.hits & (match.results.scores >= min_score)]] = False
         counts = np.zeros(len(match.labels), int) if frame.label_points is None else frame.label_points
-        missed += [(-counts[row], index, row) for row in range(len(counts)) if row not in found]
+        missed += [(-counts[row], index, row) for row in np.flatnonzero(unfound)]
     read_points = lru_cache(maxsize=2 * ACROSS * DOWN)(read_points)
 
     def tile(index: int, subject: Boxes, what: str, cause: str) -> np.ndarray:
@@ -60,14 +65,17 @@ def _close_up(points: np.ndarray, frame: Diagnosis, box: np.ndarray, lines: Sequ
     near = near[(np.abs(near[:, :2]) < half_m).all(axis=1)]
     results, labels = (boxes.transformed(to_box) for boxes in (frame.match.results, frame.match.labels))
     results = results[(results.scores >= _WEAKEST_DRAWN) | (np.abs(results.values[:, :2]).max(axis=1) < 0.5)]
-    results, labels = (b[np.abs(b.values[:, :2]).max(axis=1) < half_m] for b in (results, labels))
+    results, labels = (boxes[np.abs(boxes.values[:, :2]).max(axis=1) < half_m] for boxes in (results, labels))
     depth_m = box[4] / 2 + 0.5
     slab = near[np.abs(near[:, 1]) < depth_m]
     views = [(near, results, labels), (slab[:, [0, 2, 2]], _from_side(results, depth_m), _from_side(labels, depth_m))]
     caption = np.full((_CAPTION_PX, _TILE_PX, 3), BACKGROUND, np.uint8)
     for row, line in enumerate(lines):
         write_text(caption, line, (6, 17 + 19 * row), LABEL_COLOUR)
-    images = [birds_eye(_thickened(p, half_m), b, la, extent_m=extent_m, size_px=_TILE_PX).image for p, b, la in views]
+    images = [
+        birds_eye(_thickened(shown, half_m), *boxes, extent_m=extent_m, size_px=_TILE_PX).image
+        for shown, *boxes in views
+    ]
     return np.pad(np.vstack([caption, *images]), [(0, _GAP_PX), (0, _GAP_PX), (0, 0)], constant_values=70)
 
 

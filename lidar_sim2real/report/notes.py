@@ -16,3 +16,9 @@ def found_note(frames: Iterable[Boxes]) -> str:
 
 def counted(count: int, singular: str, plural: str | None = None) -> str:
     return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
+def refusal_notes(refusals: Iterable[str]) -> list[str]:
+    """From each frame's `Detections.refusal`."""
+    causes = list(filter(None, refusals))
+    return [f"{counted(len(causes), 'frame')} could not be used, and got no boxes. {causes[0]}"] if causes else []

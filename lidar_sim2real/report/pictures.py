@@ -11,28 +11,33 @@ import numpy as np
 from PIL import Image
 
 from lidar_sim2real.geometry.boxes import Boxes, footprints
+from lidar_sim2real.kinds import kind_of
 
 Colour = tuple[int, int, int]
 
 BACKGROUND: Colour = (16, 20, 28)
 LABEL_COLOUR: Colour = (255, 255, 255)
-_PALETTE: dict[Colour, tuple[str, ...]] = {
-    (255, 170, 40): ("car", "vehicle"),
-    (255, 90, 200): ("person", "pedestrian"),
-    (90, 240, 110): ("bicycle", "cyclist"),
-    (255, 85, 70): ("truck",),
-    (190, 140, 255): ("bus",),
-    (245, 240, 80): ("van",),
-    (60, 240, 230): ("motorcycle",),
+_KIND_COLOURS: dict[str, Colour] = {
+    "car": (255, 170, 40),
+    "small_van": (245, 240, 80),
+    "van": (245, 240, 80),
+    "truck": (255, 85, 70),
+    "bus": (190, 140, 255),
+    "person": (255, 90, 200),
+    "bicycle": (90, 240, 110),
+    "motorcycle": (60, 240, 230),
 }
-_CLASS_COLOURS = {name: colour for colour, names in _PALETTE.items() for name in names}
 _HEIGHT_RAMP = np.array([(68, 86, 118), (110, 170, 220), (205, 225, 240)])  # at 0, 1 and 3 m above the ground
 _SUBPIXEL_BITS = 4
+_SHORTEST_FRAME_MS = 20  # browsers slow down any animation that is faster
+_LONGEST_FRAME_MS = 60_000
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
-    points: np.ndarray
+class FrameContent:
+    """What is drawn of one frame, all in the same axes."""
+
+    points: np.ndarray  # (N, 3 or more)
     boxes: Boxes = field(default_factory=Boxes.of)  # detections or tracks
     labels: Boxes = field(default_factory=Boxes.of)
 
@@ -45,7 +50,7 @@ class Picture:
     title: str
     image: np.ndarray  # (height, width, 3) uint8, RGB
     caption: str = ""
-    scene: Scene | None = None  # what it shows, for trackers that display 3D
+    content: FrameContent | None = None  # what it shows, for loggers that display 3D
 
 
 def birds_eye(
@@ -58,12 +63,12 @@ def birds_eye(
     extent_m: Sequence[float] | None = None,
     size_px: int = 900,
 ) -> Picture:
-    """A frame from above, x to the right and y up. `extent_m` is (x min, y min, x max, y max).
+    """(N, 3 or more) points from above, x to the right and y up. `extent_m` is (x min, y min, x max, y max).
 
     Boxes are coloured by class, or by track where they have ids. Labels are white.
     """
-    scene = Scene(points, boxes or Boxes.of(), labels or Boxes.of())
-    left, bottom, right, top = extent_of(scene) if extent_m is None else extent_m
+    content = FrameContent(points, boxes or Boxes.of(), labels or Boxes.of())
+    left, bottom, right, top = extent_of(content) if extent_m is None else extent_m
     px_per_m = size_px / max(right - left, top - bottom)
     width, height = (max(round(side_m * px_per_m), 1) for side_m in (right - left, top - bottom))
 
@@ -77,26 +82,27 @@ def birds_eye(
     columns, rows = pixels[inside].astype(np.intp).T
     image[rows, columns] = height_colours(upwards)[inside]
 
-    for drawn, colours in scene.coloured_boxes():
+    for drawn, colours in content.coloured_boxes():
         for corners, colour in zip(to_pixels(footprints(drawn.values)).clip(-1e6, 1e6), colours, strict=True):
             front = (corners[0] + corners[-1]) / 2
             outline = np.vstack([corners.mean(axis=0), front, corners, front]) * 2**_SUBPIXEL_BITS
             cv2.polylines(image, [outline.astype(np.int32)], False, colour, 1, cv2.LINE_AA, _SUBPIXEL_BITS)
-    tracks = scene.boxes[scene.boxes.ids >= 0]
+    tracks = content.boxes[content.boxes.ids >= 0]
     for centre, track_id, colour in zip(to_pixels(tracks.values[:, :2]), tracks.ids, box_colours(tracks), strict=True):
         write_text(image, str(track_id), centre.clip(-1e6, 1e6) + np.array((8, -8)), colour)
-    _draw_legend(image, scene, px_per_m)
-    return Picture(title, image, caption, scene)
+    _draw_legend(image, content, px_per_m)
+    return Picture(title, image, caption, content)
 
 
-def extent_of(scene: Scene) -> tuple[float, float, float, float]:
+def extent_of(content: FrameContent) -> tuple[float, float, float, float]:
     """A view of the bulk of the points and boxes, not stretched by a few far returns."""
-    centres = np.vstack([scene.boxes.values[:, :2], scene.labels.values[:, :2]])
-    spans = [np.quantile(xy, (0.002, 0.998), axis=0) for xy in (scene.points[:, :2], centres) if len(xy)]
+    centres = np.vstack([content.boxes.values[:, :2], content.labels.values[:, :2]])
+    spans = [np.quantile(xy, (0.002, 0.998), axis=0) for xy in (content.points[:, :2], centres) if len(xy)]
     corners = np.vstack(spans or [np.zeros(2)])
     low, high = corners.min(axis=0), corners.max(axis=0)
     half = np.maximum(high - low, max(0.6 * (high - low).max(), 10.0)) / 2 + 3
-    (left, bottom), (right, top) = (low + high) / 2 - half, (low + high) / 2 + half
+    left, bottom = (low + high) / 2 - half
+    right, top = (low + high) / 2 + half
     return float(left), float(bottom), float(right), float(top)
 
 
@@ -118,7 +124,8 @@ def box_colours(boxes: Boxes) -> list[Colour]:
 
 
 def class_colour(name: str) -> Colour:
-    return _CLASS_COLOURS.get(name.lower()) or _numbered_colour(zlib.crc32(name.lower().encode()))
+    """By the kind that the name tells, so that a class has one colour in every picture, table and curve."""
+    return _KIND_COLOURS.get(kind_of(name)) or _numbered_colour(zlib.crc32(name.lower().encode()))
 
 
 def write_text(image: np.ndarray, text: str, position: Sequence[float] | np.ndarray, colour: Colour) -> None:
@@ -133,16 +140,19 @@ def encode_png(image: np.ndarray) -> bytes:
 class Film:
     """Frames of an animation, kept at a byte a pixel."""
 
-    def __init__(self, rate_hz: float) -> None:
+    def __init__(self, rate_hz: float, colours: int = 256) -> None:
         self.rate_hz = rate_hz
+        self.colours = colours
         self.frames: list[Image.Image] = []
 
     def add(self, image: np.ndarray) -> None:
-        self.frames.append(Image.fromarray(image).quantize(method=Image.Quantize.FASTOCTREE))
+        self.frames.append(Image.fromarray(image).quantize(self.colours, Image.Quantize.FASTOCTREE))
 
     def encode_gif(self) -> bytes:
-        gif, (first, *rest) = io.BytesIO(), self.frames
-        first.save(gif, "GIF", save_all=True, append_images=rest, duration=1000 / self.rate_hz, loop=0, optimize=False)
+        first, *rest = self.frames
+        frame_ms = int(np.clip(1000 / self.rate_hz, _SHORTEST_FRAME_MS, _LONGEST_FRAME_MS))
+        gif = io.BytesIO()
+        first.save(gif, "GIF", save_all=True, append_images=rest, duration=frame_ms, loop=0, optimize=False)
         return gif.getvalue()
 
 
@@ -152,9 +162,9 @@ def _numbered_colour(number: int) -> Colour:
     return red, green, blue
 
 
-def _draw_legend(image: np.ndarray, scene: Scene, px_per_m: float) -> None:
-    entries = {name: class_colour(name) for name in np.unique(scene.boxes.names[scene.boxes.ids < 0]).tolist()}
-    if len(scene.labels):
+def _draw_legend(image: np.ndarray, content: FrameContent, px_per_m: float) -> None:
+    entries = {name: class_colour(name) for name in np.unique(content.boxes.names[content.boxes.ids < 0]).tolist()}
+    if len(content.labels):
         entries["labels"] = LABEL_COLOUR
     for row, (name, colour) in enumerate(entries.items()):
         write_text(image, name, (10, 22 + 20 * row), colour)

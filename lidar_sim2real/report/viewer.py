@@ -11,7 +11,7 @@ import numpy as np
 
 from lidar_sim2real import extras
 from lidar_sim2real.errors import InputError
-from lidar_sim2real.report.pictures import BACKGROUND, Scene, corners_of, extent_of, height_colours
+from lidar_sim2real.report.pictures import BACKGROUND, FrameContent, corners_of, extent_of, height_colours
 
 KEYS = "Right or N: next frame. Left or B: back. Home, End: first, last. Space: play or pause. Q: close."
 
@@ -27,13 +27,16 @@ def has_display() -> bool:
     return sys.platform in ("darwin", "win32") or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
 
 
-class Window:
+class Viewer:
     """Shows one of `names` at a time. `load` gives a frame by its index, when it is asked for."""
 
-    def __init__(self, names: Sequence[str], load: Callable[[int], Scene], rate_hz: float) -> None:
+    def __init__(self, names: Sequence[str], load: Callable[[int], FrameContent], rate_hz: float) -> None:
         self.open3d = extras.require("open3d", "viewer", "The 3D window")
-        self.names, self.load, self.period_s = names, load, 1 / rate_hz
-        self.wanted, self.playing = 0, False
+        self.names = names
+        self.load = load
+        self.period_s = 1 / rate_hz
+        self.wanted = 0
+        self.playing = False
         self.visualizer = self.open3d.visualization.VisualizerWithKeyCallback()
         with self._quiet():
             if not has_display() or not self.visualizer.create_window("lidar-sim2real", 1280, 800):
@@ -45,7 +48,8 @@ class Window:
             with self._quiet():
                 self._bind_keys()
                 look = self.visualizer.get_render_option()
-                look.background_color, look.point_size = np.array(BACKGROUND) / 255, 2.0
+                look.background_color = np.array(BACKGROUND) / 255
+                look.point_size = 2.0
                 self._aim_at(self._show(0))
                 log.info(KEYS)
                 self._loop()
@@ -53,13 +57,15 @@ class Window:
             self.visualizer.destroy_window()
 
     def _loop(self) -> None:
-        shown, shown_at = 0, time.monotonic()
+        shown = 0
+        shown_at = time.monotonic()
         while self.visualizer.poll_events():
             if self.playing and time.monotonic() - shown_at >= self.period_s:
                 self.wanted += 1
             self.wanted %= len(self.names)
             if self.wanted != shown:
-                shown, shown_at = self.wanted, time.monotonic()
+                shown = self.wanted
+                shown_at = time.monotonic()
                 self._show(shown)
             time.sleep(0.005)
 
@@ -78,13 +84,14 @@ class Window:
         set_on([_END], "wanted", lambda: -1)
         set_on([ord(" ")], "playing", lambda: not self.playing)
 
-    def _show(self, index: int) -> Scene:
-        scene = self.load(index)
-        geometry, utility = self.open3d.geometry, self.open3d.utility
-        cloud = geometry.PointCloud(utility.Vector3dVector(scene.points[:, :3].astype(np.float64)))
-        cloud.colors = utility.Vector3dVector(height_colours(scene.points) / 255)
+    def _show(self, index: int) -> FrameContent:
+        content = self.load(index)
+        geometry = self.open3d.geometry
+        utility = self.open3d.utility
+        cloud = geometry.PointCloud(utility.Vector3dVector(content.points[:, :3].astype(np.float64)))
+        cloud.colors = utility.Vector3dVector(height_colours(content.points) / 255)
         shapes = [cloud]
-        for boxes, colours in scene.coloured_boxes():
+        for boxes, colours in content.coloured_boxes():
             edges = (_EDGES + 8 * np.arange(len(boxes))[:, None, None]).reshape(-1, 2).astype(np.int32)
             lines = geometry.LineSet(
                 utility.Vector3dVector(corners_of(boxes).reshape(-1, 3)), utility.Vector2iVector(edges)
@@ -94,13 +101,13 @@ class Window:
         self.visualizer.clear_geometries()
         for shape in shapes:
             self.visualizer.add_geometry(shape, reset_bounding_box=False)
-        log.info("Frame %d of %d: %s, %d boxes", index + 1, len(self.names), self.names[index], len(scene.boxes))
-        return scene
+        log.info("Frame %d of %d: %s, %d boxes", index + 1, len(self.names), self.names[index], len(content.boxes))
+        return content
 
-    def _aim_at(self, scene: Scene) -> None:
+    def _aim_at(self, content: FrameContent) -> None:
         """From behind and above. The camera then stays where the user puts it."""
-        left, bottom, right, top = extent_of(scene)
-        height = float(np.median(scene.points[:, 2])) if len(scene.points) else 0.0
+        left, bottom, right, top = extent_of(content)
+        height = float(np.median(content.points[:, 2])) if len(content.points) else 0.0
         bounds = self.open3d.geometry.AxisAlignedBoundingBox((left, bottom, height - 5), (right, top, height + 5))
         self.visualizer.add_geometry(bounds)
         self.visualizer.remove_geometry(bounds, reset_bounding_box=False)

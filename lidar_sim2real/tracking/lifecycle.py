@@ -8,11 +8,11 @@ from lidar_sim2real.jit import kernel
 from lidar_sim2real.tracking import motion
 from lidar_sim2real.tracking.motion import CYCLIST, MEMORY_S, OTHER, PEDESTRIAN, Track
 
-DETECTION = np.dtype([("box", "f8", 7), ("name", "i8"), ("kind", "i8"), ("log_odds", "f8")])
+DETECTION = np.dtype([("box", "f8", 7), ("name", "i8"), ("category", "i8"), ("log_odds", "f8")])
 
 _NEW_OBJECT_LOG_DENSITY = -8.0  # about one newcomer in 3,000 m²: what a match has to beat
 _LOST_COST_PER_S = 1.0
-_OTHER_KIND_COST = 2.0
+_OTHER_CATEGORY_COST = 2.0
 _LEAST_TO_START = -3.0  # in log-odds: a weaker detection can only continue a track
 _LEAST_TO_WAIT_FOR = -1.5  # a weaker track ends at its first miss
 _SURE = 4.0  # beyond this a score says no more about the next frame
@@ -21,6 +21,7 @@ _PERSISTENCE_WEIGHT = 1.5
 
 @kernel
 def reaches(tracks: np.ndarray, time_s: float) -> np.ndarray:
+    """(N, 3) circles (x, y, radius) in the world, which hold everywhere that each track can be by then."""
     circles = np.empty((len(tracks), 3))
     for row in range(len(tracks)):
         circles[row, 0], circles[row, 1], circles[row, 2] = motion.reach(tracks[row], time_s - tracks[row]["seen_s"])
@@ -37,15 +38,17 @@ def match_gains(
     """
     gains = np.zeros(len(pairs))
     for pair in range(len(pairs)):
-        track, detection = tracks[pairs[pair, 0]], detections[pairs[pair, 1]]
-        first, second = min(track["kind"], detection["kind"]), max(track["kind"], detection["kind"])
+        track = tracks[pairs[pair, 0]]
+        detection = detections[pairs[pair, 1]]
+        first = min(track["category"], detection["category"])
+        second = max(track["category"], detection["category"])
         alike = first == second and (first != OTHER or track["name"] == detection["name"])
         if alike or (first == PEDESTRIAN and second == CYCLIST):
             gains[pair] = (
                 motion.log_likelihood(track, detection["box"], time_s - track["seen_s"])
                 + math.log(_probability(detection["log_odds"]) * _probability(track["log_odds"]))
                 - _LOST_COST_PER_S * (previous_s - track["seen_s"])
-                - (0.0 if alike else _OTHER_KIND_COST)
+                - (0.0 if alike else _OTHER_CATEGORY_COST)
                 - _NEW_OBJECT_LOG_DENSITY
             )
     return gains
@@ -66,7 +69,8 @@ def advance(
 
     `frames` counts the frames so far as a track counts its hits: the older ones less.
     """
-    count, taken = 0, np.full(len(detections), False)
+    count = 0
+    taken = np.full(len(detections), False)
     for row in range(len(tracks)):
         if chosen[row] >= 0:
             taken[pairs[chosen[row], 1]] = True
@@ -80,8 +84,11 @@ def advance(
     for row in range(len(detections)):
         detection = detections[row]
         if not taken[row] and detection["log_odds"] >= _LEAST_TO_START:
-            track, weight = following[count], _probability(detection["log_odds"])
-            track["id"], track["name"], track["kind"] = -1, detection["name"], detection["kind"]
+            track = following[count]
+            weight = _probability(detection["log_odds"])
+            track["id"] = -1
+            track["name"] = detection["name"]
+            track["category"] = detection["category"]
             track["name_lead"] = weight
             motion.start(track, detection["box"], weight, sensor_velocity)
             _gain_confidence(track, detection["log_odds"], 0.0, time_s, frames)
@@ -91,13 +98,15 @@ def advance(
 
 @kernel
 def _continue(track: Track, detection: Track, time_s: float, frames: float) -> None:
-    gap_s, weight = time_s - track["seen_s"], _probability(detection["log_odds"])
+    gap_s = time_s - track["seen_s"]
+    weight = _probability(detection["log_odds"])
     kept = math.exp(-gap_s / MEMORY_S)
     motion.correct(track, detection["box"], gap_s, weight)
     lead = track["name_lead"] * kept + (weight if detection["name"] == track["name"] else -weight)
     track["name_lead"] = abs(lead)
     if lead < 0:
-        track["name"], track["kind"] = detection["name"], detection["kind"]
+        track["name"] = detection["name"]
+        track["category"] = detection["category"]
     _gain_confidence(track, detection["log_odds"], kept, time_s, frames)
 
 
@@ -107,7 +116,9 @@ def _gain_confidence(track: Track, log_odds: float, kept: float, time_s: float, 
 
     Being seen in every frame then raises the odds by as much as being seen in just one lowers them.
     """
-    track["seen_s"], track["streak"], track["hits"] = time_s, track["streak"] + 1, track["hits"] * kept + 1
+    track["seen_s"] = time_s
+    track["streak"] += 1
+    track["hits"] = track["hits"] * kept + 1
     track["mean_log_odds"] += (min(log_odds, _SURE) - track["mean_log_odds"]) / track["hits"]
     persistence = math.log(track["hits"] / math.sqrt(frames))
     track["log_odds"] = (log_odds + track["mean_log_odds"]) / 2 + _PERSISTENCE_WEIGHT * persistence

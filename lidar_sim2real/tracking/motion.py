@@ -13,7 +13,7 @@ from lidar_sim2real.jit import kernel
 
 VEHICLE, PEDESTRIAN, CYCLIST, OTHER = range(4)
 
-# Standard deviations. Rows are the kinds above; pairs are along and across the heading.
+# Standard deviations. Rows are the categories above; pairs are along and across the heading.
 _NEW_SPEED_MPS = np.array([[12.0, 1.0], [1.3, 0.9], [4.5, 1.0], [4.0, 4.0]])
 _SPEED_CHANGE_IN_1_S_MPS = np.array([[2.0, 1.2], [0.6, 0.6], [1.2, 1.0], [2.0, 2.0]])
 _POSITION_NOISE_M = np.array([[0.25, 0.15], [0.12, 0.12], [0.18, 0.12], [0.2, 0.2]])
@@ -31,7 +31,7 @@ TRACK = np.dtype(
     [
         ("id", "i8"),  # -1 until it is first reported
         ("name", "i8"),
-        ("kind", "i8"),
+        ("category", "i8"),
         ("seen_s", "f8"),
         ("box", "f8", 7),  # the best estimate, in world coordinates
         ("velocity", "f8", 3),
@@ -56,24 +56,29 @@ Track = Any  # one record of TRACK
 @kernel
 def start(track: Track, box: np.ndarray, weight: float, sensor_velocity: np.ndarray) -> None:
     """A vehicle that points the way the sensor is going is expected to keep pace with it, if it moves at all."""
-    if track["kind"] == VEHICLE:
+    if track["category"] == VEHICLE:
         cos, sin = math.cos(box[6]), math.sin(box[6])
         pace_mps = max(sensor_velocity[0] * cos + sensor_velocity[1] * sin, 0.0)
-        track["moving_velocity"][0], track["moving_velocity"][1] = pace_mps * cos, pace_mps * sin
+        track["moving_velocity"][0] = pace_mps * cos
+        track["moving_velocity"][1] = pace_mps * sin
     for column in range(7):
         track["box"][column] = box[column]
     for axis in range(2):
         track["position"][axis] = track["anchor"][axis] = box[axis]
-        track["covariance"][axis, 0] = _POSITION_NOISE_M[track["kind"], axis] ** 2
-        track["covariance"][axis, 2] = _NEW_SPEED_MPS[track["kind"], axis] ** 2
-    track["anchor_variance"] = _POSITION_NOISE_M[track["kind"], 0] ** 2
-    track["still"], track["weight"], track["forward_lead"] = 0.5, weight**2, weight
+        track["covariance"][axis, 0] = _POSITION_NOISE_M[track["category"], axis] ** 2
+        track["covariance"][axis, 2] = _NEW_SPEED_MPS[track["category"], axis] ** 2
+    track["anchor_variance"] = _POSITION_NOISE_M[track["category"], 0] ** 2
+    track["still"] = 0.5
+    track["weight"] = weight**2
+    track["forward_lead"] = weight
 
 
 @kernel
 def reach(track: Track, gap_s: float) -> tuple[float, float, float]:
     """A circle (x, y, radius) that holds everywhere it can be by now."""
-    variance = max(_spread(track, 0, gap_s)[0], _spread(track, 1, gap_s)[0]) + _POSITION_NOISE_M[track["kind"], 0] ** 2
+    variance = (
+        max(_spread(track, 0, gap_s)[0], _spread(track, 1, gap_s)[0]) + _POSITION_NOISE_M[track["category"], 0] ** 2
+    )
     dx, dy = track["moving_velocity"][0] * gap_s, track["moving_velocity"][1] * gap_s
     radius = _GATE_SIGMAS * math.sqrt(variance) + math.hypot(dx, dy) / 2 + 0.5
     return track["position"][0] + dx / 2, track["position"][1] + dy / 2, min(radius, _LONGEST_REACH_M)
@@ -85,7 +90,7 @@ def log_likelihood(track: Track, box: np.ndarray, gap_s: float) -> float:
     standing, moving = _densities(track, box, gap_s)
     known = track["box"]
     travel_m = math.hypot(box[0] - known[0], box[1] - known[1])
-    misfit = _misfit((_turn(known[6], box[6]) / _HEADING_NOISE_RAD[track["kind"]]) ** 2, 1)
+    misfit = _misfit((_turn(known[6], box[6]) / _HEADING_NOISE_RAD[track["category"]]) ** 2, 1)
     misfit += _misfit(((box[2] - known[2]) / (_HEIGHT_NOISE_M + 0.03 * travel_m)) ** 2, 1)
     for column in range(3, 6):
         misfit += _misfit((math.log((box[column] + 0.1) / (known[column] + 0.1)) / _SIZE_NOISE) ** 2, 1)
@@ -97,14 +102,16 @@ def correct(track: Track, box: np.ndarray, gap_s: float, weight: float) -> None:
     """Take in a detection. `weight` is the probability that it is right."""
     standing, moving = _densities(track, box, gap_s)
     _, anchor_x, anchor_y, variance = _if_standing(track, gap_s)
-    noise = _POSITION_NOISE_M[track["kind"]]
+    noise = _POSITION_NOISE_M[track["category"]]
     gain = variance / (variance + noise[0] * noise[1] / weight)
     track["anchor"][0] = anchor_x + gain * (box[0] - anchor_x)
     track["anchor"][1] = anchor_y + gain * (box[1] - anchor_y)
     track["anchor_variance"] = variance * (1 - gain)
 
     cos, sin, along, across = _if_moving(track, box, gap_s)
-    position, velocity, covariance = track["position"], track["moving_velocity"], track["covariance"]
+    position = track["position"]
+    velocity = track["moving_velocity"]
+    covariance = track["covariance"]
     position[0] += velocity[0] * gap_s
     position[1] += velocity[1] * gap_s
     for axis, error, x, y in ((0, along, cos, sin), (1, across, -sin, cos)):
@@ -145,7 +152,7 @@ def _correct_shape(track: Track, box: np.ndarray, gap_s: float, weight: float) -
 @kernel
 def _densities(track: Track, box: np.ndarray, gap_s: float) -> tuple[float, float]:
     """The probability density of the box's place jointly with standing, and jointly with moving."""
-    noise = _POSITION_NOISE_M[track["kind"]]
+    noise = _POSITION_NOISE_M[track["category"]]
     still, x, y, variance = _if_standing(track, gap_s)
     cos, sin, along, across = _if_moving(track, box, gap_s)
     dx, dy = box[0] - x, box[1] - y
@@ -161,7 +168,8 @@ def _if_standing(track: Track, gap_s: float) -> tuple[float, float, float, float
     """The probability that it stands now, and then its x, y and their variance. Only a slow object can stop."""
     switch = min(_STARTS_AND_STOPS_PER_S * gap_s, 0.5)
     speed_squared = track["moving_velocity"][0] ** 2 + track["moving_velocity"][1] ** 2
-    stayed, stopped = track["still"] * (1 - switch), (1 - track["still"]) * switch / (1 + speed_squared)
+    stayed = track["still"] * (1 - switch)
+    stopped = (1 - track["still"]) * switch / (1 + speed_squared)
     share = stopped / (stayed + stopped)
     return (
         stayed + stopped,
@@ -184,7 +192,8 @@ def _if_moving(track: Track, box: np.ndarray, gap_s: float) -> tuple[float, floa
 @kernel
 def _spread(track: Track, axis: int, gap_s: float) -> tuple[float, float, float]:
     """The moving model's covariance on one axis after `gap_s` of random acceleration."""
-    covariance, noise = track["covariance"], _SPEED_CHANGE_IN_1_S_MPS[track["kind"], axis] ** 2
+    covariance = track["covariance"]
+    noise = _SPEED_CHANGE_IN_1_S_MPS[track["category"], axis] ** 2
     of_position, between, of_speed = covariance[axis, 0], covariance[axis, 1], covariance[axis, 2]
     return (
         of_position + 2 * between * gap_s + of_speed * gap_s**2 + noise * gap_s**3 / 3,

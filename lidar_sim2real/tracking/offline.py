@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from lidar_sim2real.geometry.boxes import Boxes, wrap_angle
-from lidar_sim2real.tracking.tracker import Tracker, Tracking
+from lidar_sim2real.tracking.config import DEFAULTS, Tracking
+from lidar_sim2real.tracking.tracker import Tracker
 
 _CONFIDENCE_WINDOW_S = 1.0
 _VELOCITY_WINDOW_S = 0.4
@@ -14,16 +15,20 @@ _LONGEST_FILLED_GAP_S = 1.6
 
 
 def track_offline(
-    frames: Sequence[Boxes], poses: Sequence[np.ndarray], times_s: Sequence[float], settings: Tracking | None = None
+    frames: Sequence[Boxes], poses: np.ndarray, times_s: np.ndarray, settings: Tracking = DEFAULTS
 ) -> list[Boxes]:
-    """The online tracker's tracks, each with one class and size, its short gaps filled and its motion smoothed."""
+    """The online tracker's tracks, each with one class and size, its short gaps filled and its motion smoothed.
+
+    Boxes come and go in the sensor's frame. `poses` are (N, 4, 4), from there to the world, and `times_s` is (N,).
+    """
     if not frames:
         return []
-    settings = settings or Tracking()
     tracker = Tracker(settings.replace(min_confidence=0))
     seen = [tracker.update(*frame).transformed(frame[1]) for frame in zip(frames, poses, times_s, strict=True)]
-    boxes, frame_rows = Boxes.join(seen), np.repeat(np.arange(len(seen)), [len(frame) for frame in seen])
-    by_id, all_times_s = np.argsort(boxes.ids, kind="stable"), np.asarray(times_s, np.float64) - times_s[0]
+    boxes = Boxes.join(seen)
+    frame_rows = np.repeat(np.arange(len(seen)), [len(frame) for frame in seen])
+    by_id = np.argsort(boxes.ids, kind="stable")
+    all_times_s = np.asarray(times_s, np.float64) - times_s[0]
     parts: list[list[Boxes]] = [[] for _ in frames]
     next_id = 0
     for rows in np.split(by_id, np.flatnonzero(np.diff(boxes.ids[by_id])) + 1):
@@ -53,8 +58,9 @@ def _smoothed(track: Boxes, seen_s: np.ndarray, wanted_s: np.ndarray) -> tuple[B
     for axis in range(2 if len(wanted_s) > 1 else 0):
         velocities[:, axis] = _running_mean(np.gradient(box[axis], wanted_s), wanted_s, _VELOCITY_WINDOW_S)
     name = max(np.unique(track.names), key=lambda name: weights[track.names == name].sum())
+    named = track[track.names == name][np.zeros(len(wanted_s), int)]
     gaps_s = seen_s[np.searchsorted(seen_s, wanted_s)] - seen_s[np.searchsorted(seen_s, wanted_s, "right") - 1]
-    smoothed = Boxes.of(np.column_stack(box), [name] * len(wanted_s), 1 / (1 + np.exp(-log_odds)), None, velocities)
+    smoothed = replace(named, values=np.column_stack(box), scores=1 / (1 + np.exp(-log_odds)), velocities=velocities)
     return smoothed, gaps_s <= _LONGEST_FILLED_GAP_S
 
 

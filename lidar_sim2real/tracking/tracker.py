@@ -1,44 +1,38 @@
 """The online tracker."""
 
 import math
-from typing import Literal
 
 import numpy as np
-from pydantic import Field, PositiveFloat
 
 from lidar_sim2real.errors import InputError
-from lidar_sim2real.formats.apollo import types_of
 from lidar_sim2real.geometry.boxes import Boxes
-from lidar_sim2real.settings import Settings
+from lidar_sim2real.geometry.nearby import near_pairs
+from lidar_sim2real.geometry.nms import non_max_suppression
+from lidar_sim2real.kinds import category_of
 from lidar_sim2real.tracking import lifecycle
-from lidar_sim2real.tracking.assignment import best_assignment, distinct, near_pairs
+from lidar_sim2real.tracking.assignment import best_assignment
+from lidar_sim2real.tracking.config import DEFAULTS, Tracking
 from lidar_sim2real.tracking.motion import CYCLIST, MEMORY_S, OTHER, PEDESTRIAN, TRACK, VEHICLE
 from lidar_sim2real.tracking.scores import ScoreScale
 
-_KIND_OF_TYPE = {1: VEHICLE, 2: VEHICLE, 3: PEDESTRIAN, 4: CYCLIST}
+_CATEGORY_NUMBERS = {"vehicle": VEHICLE, "pedestrian": PEDESTRIAN, "cyclist": CYCLIST}
 _LEAST_LOG_ODDS = -4.0
 _SAME_OBJECT_IOU = 0.25
 _LARGEST_M = 1e8
 _FASTEST_SENSOR_MPS = 60.0
+_TRAFFIC_STREAK = 4  # a track seen in more frames in a row, and all but surely moving, is real traffic
+_TRAFFIC_STILLNESS = 0.01
 _IDENTITY = np.eye(4)
-
-
-class Tracking(Settings):
-    # MOTA breaks even at 0.5, but real labels leave out hardly visible objects, which then count as false.
-    min_confidence: float = Field(default=0.7, ge=0, le=1)
-    max_lost_s: PositiveFloat = 3.0  # how long a track waits, unreported, for its next detection
-    scores: Literal["auto", "calibrated"] = "auto"  # `auto` adapts to how the detector scores
-    rate_hz: PositiveFloat = 10.0  # frames, or frame numbers, per second, where no times are given
 
 
 class Tracker:
     """Follows the objects of one sequence. A frame's tracks depend on no later frame."""
 
     def __init__(self, settings: Tracking | None = None) -> None:
-        self.settings = settings or Tracking()
+        self.settings = settings or DEFAULTS
         self._scale = ScoreScale(adapt=self.settings.scores == "auto")
         self._tracks = np.zeros(0, TRACK)
-        self._classes: dict[str, tuple[int, int]] = {}  # a name's number, and its kind of motion
+        self._classes: dict[tuple[str, str], tuple[int, int]] = {}  # by name and kind: its number and its category's
         self._time_s: float | None = None
         self._place = np.zeros(2)
         self._frames = 0.0
@@ -61,33 +55,37 @@ class Tracker:
         if self._time_s is None or math.hypot(*sensor_velocity) > _FASTEST_SENSOR_MPS:
             sensor_velocity = np.zeros(2)
         self._frames = self._frames * math.exp((previous_s - time) / MEMORY_S) + 1
-        self._time_s, self._place = time, pose[:2, 3].copy()
+        self._time_s = time
+        self._place = pose[:2, 3].copy()
 
         tracks = self._tracks[time - self._tracks["seen_s"] <= self.settings.max_lost_s]
-        pairs = near_pairs(lifecycle.reaches(tracks, time), np.ascontiguousarray(detections["box"]))
+        pairs = near_pairs(lifecycle.reaches(tracks, time), detections["box"])
         gains = lifecycle.match_gains(tracks, detections, pairs, previous_s, time)
         chosen = best_assignment(pairs, gains, len(tracks), len(detections))
         following = np.zeros(len(tracks) + len(detections), TRACK)
         count = lifecycle.advance(tracks, detections, pairs, chosen, time, self._frames, sensor_velocity, following)
         self._tracks = following[:count]
         if not self._scale.follows_traffic:
-            self._scale.follows_traffic = bool(((self._tracks["streak"] > 4) & (self._tracks["still"] < 0.01)).any())
+            is_traffic = (self._tracks["streak"] > _TRAFFIC_STREAK) & (self._tracks["still"] < _TRAFFIC_STILLNESS)
+            self._scale.follows_traffic = bool(is_traffic.any())
         return self._report().transformed(np.linalg.inv(pose))
 
     def _detections(self, boxes: Boxes) -> np.ndarray:
         """One detection for each object, whatever classes it was given."""
         log_odds = self._scale.log_odds(boxes.scores)
         rows = np.flatnonzero(log_odds >= _LEAST_LOG_ODDS)
-        rows = rows[distinct(boxes.values[rows], log_odds[rows], _SAME_OBJECT_IOU)]
+        rows = rows[non_max_suppression(boxes.values[rows], log_odds[rows], _SAME_OBJECT_IOU).kept]
         detections = np.empty(len(rows), lifecycle.DETECTION)
-        detections["box"], detections["log_odds"] = boxes.values[rows], log_odds[rows]
-        classes = [self._classes.get(name) or self._add_class(name) for name in boxes.names[rows].tolist()]
-        detections["name"], detections["kind"] = np.array(classes, np.int64).reshape(-1, 2).T
+        detections["box"] = boxes.values[rows]
+        detections["log_odds"] = log_odds[rows]
+        pairs = zip(boxes.names[rows].tolist(), boxes.kinds[rows].tolist(), strict=True)
+        classes = [self._classes.get(pair) or self._add_class(*pair) for pair in pairs]
+        detections["name"], detections["category"] = np.array(classes, np.int64).reshape(-1, 2).T
         return detections
 
-    def _add_class(self, name: str) -> tuple[int, int]:
-        self._classes[name] = len(self._classes), _KIND_OF_TYPE.get(types_of(np.array([name]))[0], OTHER)
-        return self._classes[name]
+    def _add_class(self, name: str, kind: str) -> tuple[int, int]:
+        self._classes[name, kind] = (len(self._classes), _CATEGORY_NUMBERS.get(category_of(kind), OTHER))
+        return self._classes[name, kind]
 
     def _report(self) -> Boxes:
         tracks = self._tracks
@@ -96,8 +94,8 @@ class Tracker:
         new = rows[tracks["id"][rows] < 0]
         tracks["id"][new] = np.arange(self._next_id, self._next_id + len(new))
         self._next_id += len(new)
-        names = np.array(list(self._classes), np.str_)[tracks["name"][rows]]
-        return Boxes.of(tracks["box"][rows], names, confidences[rows], tracks["id"][rows], tracks["velocity"][rows])
+        names, kinds = np.array(list(self._classes), np.str_).reshape(-1, 2)[tracks["name"][rows]].T
+        return Boxes(tracks["box"][rows], names, confidences[rows], tracks["id"][rows], tracks["velocity"][rows], kinds)
 
 
 def _check(boxes: Boxes, pose: np.ndarray, previous_s: float, time_s: float) -> None:

@@ -1,25 +1,13 @@
 """The `detect` verb."""
 
-import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
 from pydantic import NonNegativeInt, PositiveInt
 
-from lidar_sim2real import progress, storage
-from lidar_sim2real.challenges.apollo import as_results
-from lidar_sim2real.errors import InputError
-from lidar_sim2real.formats import apollo
-from lidar_sim2real.formats.clouds import find_clouds, frame_name, read_cloud
-from lidar_sim2real.formats.predictions import predictions_bytes, read_predictions
-from lidar_sim2real.geometry.boxes import Boxes
+from lidar_sim2real import storage
 from lidar_sim2real.outcome import Outcome
-from lidar_sim2real.shards import Parts
-from lidar_sim2real.verbs import apollo_files
-
-_PREDICTIONS = "predictions.json"
-_FRAMES_PER_PART = 16
 
 
 def detect(
@@ -49,64 +37,23 @@ def detect(
         lidar-sim2real detect checkpoint=lumpi frames=starting_kit/detection_test_frames
         lidar-sim2real detect checkpoint=street frames=test challenge=apollo
     """
+    from lidar_sim2real.challenges.detections import ALL_FILES, PredictionsFile, ResultFolder
+    from lidar_sim2real.report.notes import refusal_notes
+
     out = Path(out)
-    if challenge == "apollo":
-        sequences = apollo.find_frames(frames)
-        paths, written = apollo.each_frame(sequences), list(apollo_files.result_paths(out, apollo.DETECTIONS))
-    else:
-        paths, written = find_clouds(frames), [out / _PREDICTIONS]
-        _refuse_namesakes(paths)
+    layout = ResultFolder(frames, columns) if challenge == "apollo" else PredictionsFile(frames, columns)
+    written = [out / name for name in layout.names]
     storage.check_replaceable(*written)
 
-    def write(folders: list[Path]) -> None:
-        found = (boxes for folder in folders for boxes in read_predictions(folder / _PREDICTIONS).values())
-        if challenge == "apollo":
-            results = {name: {n: as_results(next(found)) for n in numbers} for name, numbers in sequences.items()}
-            apollo_files.write_results(out, apollo.DETECTIONS, results)
-        else:
-            storage.write_atomic(written[0], predictions_bytes(dict(zip(map(frame_name, paths), found, strict=True))))
+    from lidar_sim2real.detection.detector import Detections, Detector
+    from lidar_sim2real.detection.sharded import detect_shard
 
-    if _detect_parts(checkpoint, thorough, paths, columns, out, shard, shards).gather(write):
-        return Outcome(written)
+    notes: list[str] = []
+
+    def write(found: list[Detections]) -> None:
+        with storage.results(out, ALL_FILES) as staged:
+            notes.extend([*layout.write(staged, found), *refusal_notes(frame.refusal for frame in found)])
+
+    if detect_shard(Detector.load(checkpoint, thorough), layout.frames, out, shard, shards, write):
+        return Outcome(written, notes=notes)
     return Outcome(notes=[f"Shard {shard} is done. The result appears in {out} when the last of {shards} ends."])
-
-
-def _refuse_namesakes(paths: list[Path]) -> None:
-    seen: dict[str, Path] = {}
-    for path in paths:
-        if (other := seen.setdefault(frame_name(path), path)) != path:
-            raise InputError(
-                f"{other} and {path} would have the same id. Give one folder at a time, or use challenge=apollo."
-            )
-
-
-def _version(path: Path) -> str:
-    """Changes when the file does, or the zip that it lies in."""
-    status = next(each for each in (path, *path.parents) if each.is_file()).stat()
-    return f"{path.absolute()} {status.st_size} {status.st_mtime_ns}"
-
-
-def _detect_parts(
-    checkpoint: str | Path | Sequence[str | Path],
-    thorough: bool,
-    paths: list[Path],
-    columns: int | None,
-    out: Path,
-    shard: int,
-    shards: int,
-) -> Parts:
-    from lidar_sim2real.detection.detector import Detector
-
-    detector = Detector.load(checkpoint, thorough)
-    inputs = repr([detector.digest(), columns, *map(_version, paths)]).encode()
-    size = min(_FRAMES_PER_PART, -(-len(paths) // shards))
-    parts = Parts(out, f"{hashlib.sha256(inputs).hexdigest()[:16]}-{size}", -(-len(paths) // size))
-    pending = {part: paths[part * size : (part + 1) * size] for part in parts.pending(shard, shards)}
-    with progress.task("Detecting", sum(map(len, pending.values()))) as task:
-        for part, clouds in pending.items():
-            found: dict[str, Boxes] = {}
-            for row, boxes in enumerate(detector.each(clouds, lambda path: read_cloud(path, columns))):
-                found[str(row)] = boxes
-                task.advance()
-            parts.store(part, [{_PREDICTIONS: predictions_bytes(found)}])
-    return parts

@@ -15,11 +15,12 @@ from pathlib import Path
 
 import numpy as np
 
+from lidar_sim2real.challenges.urbantwin.submission import read_submission
 from lidar_sim2real.formats.clouds import read_cloud
 from lidar_sim2real.formats.kit import Reference
 from lidar_sim2real.formats.predictions import read_predictions
-from lidar_sim2real.formats.submission import read_submission
 from lidar_sim2real.geometry.boxes import Boxes, footprints
+from lidar_sim2real.geometry.points import crop
 
 
 def dense_realism(synthetic: np.ndarray, real: np.ndarray) -> dict[str, float]:
@@ -35,7 +36,8 @@ def dense_realism(synthetic: np.ndarray, real: np.ndarray) -> dict[str, float]:
     squared = cdist(pooled, pooled, "sqeuclidean")
     gamma = 0.5 / np.median(squared[squared > 0])
     xx, yy, xy = (np.exp(-gamma * cdist(a, b, "sqeuclidean")).sum() for a, b in ((x, x), (y, y), (x, y)))
-    shift, one, other = x.mean(axis=0) - y.mean(axis=0), np.cov(x.T), np.cov(y.T)
+    shift = x.mean(axis=0) - y.mean(axis=0)
+    one, other = np.cov(x.T), np.cov(y.T)
     return {
         "CD": np.mean(KDTree(y).query(x)[0] ** 2) + np.mean(KDTree(x).query(y)[0] ** 2),
         "MMD": (xx + yy - 20_000) / (10_000 * 9999) - 2 * xy / 10_000**2,
@@ -54,7 +56,8 @@ def shapely_hits(found: Boxes, truth: Boxes, threshold: float, bev: bool) -> lis
         tops = np.minimum.outer(a[:, 2] + a[:, 5] / 2, b[:, 2] + b[:, 5] / 2)
         shared *= (tops - np.maximum.outer(a[:, 2] - a[:, 5] / 2, b[:, 2] - b[:, 5] / 2)).clip(0)
     sizes = [values[:, 3 : 5 if bev else 6].prod(axis=1) for values in (a, b)]
-    overlaps, hits = shared / (np.add.outer(*sizes) - shared), []
+    overlaps = shared / (np.add.outer(*sizes) - shared)
+    hits = []
     for row in overlaps:
         hits.append(row.max(initial=0) >= threshold)
         if hits[-1]:
@@ -65,7 +68,9 @@ def shapely_hits(found: Boxes, truth: Boxes, threshold: float, bev: bool) -> lis
 def shapely_map(predictions: dict, labels: dict, classes: list[str], threshold: float, bev: bool) -> float:
     precisions = []
     for name in map(str.lower, classes):
-        scores, hits, count = [], [], 0
+        scores = []
+        hits = []
+        count = 0
         for frame in labels:
             found, truth = (
                 boxes[np.strings.lower(boxes.names) == name] for boxes in (predictions[frame], labels[frame])
@@ -83,9 +88,10 @@ def shapely_map(predictions: dict, labels: dict, classes: list[str], threshold: 
 
 def run_peer(case: Path, out: Path) -> None:
     reference = Reference.open(case / "reference")
-    track, entry = reference.track, read_submission(case / "submission.zip", reference.track)
+    track = reference.track
+    entry = read_submission(case / "submission.zip", reference.track)
     sides = (entry.frames, [read_cloud(path) for path in reference.frames])
-    scores = dense_realism(*(track.crop(np.concatenate(frames)) for frames in sides))
+    scores = dense_realism(*(crop(np.concatenate(frames), track.point_cloud_range) for frames in sides))
     labels = read_predictions(case / "reference/detection_gt.json", scored=False)
     for view, threshold in (("3d", 0.5), ("3d", 0.7), ("bev", 0.5)):
         value = shapely_map(entry.predictions, labels, track.class_names, threshold, view == "bev")

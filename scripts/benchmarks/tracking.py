@@ -14,12 +14,15 @@ from pathlib import Path
 import numpy as np
 from scipy.special import expit, logit
 
-from lidar_sim2real.challenges import apollo as rules
+from lidar_sim2real.challenges.apollo import Apollo
+from lidar_sim2real.challenges.apollo.score import score_results
 from lidar_sim2real.formats import apollo
+from lidar_sim2real.formats.recordings import open_recordings
+from lidar_sim2real.formats.sequences import BySequence, each_frame
 from lidar_sim2real.geometry.boxes import Boxes
-from lidar_sim2real.tracking.sequences import track_sequences
-from lidar_sim2real.tracking.tracker import Tracker, Tracking
-from lidar_sim2real.verbs.apollo_entry import submit_apollo
+from lidar_sim2real.tracking.config import DEFAULTS, Tracking
+from lidar_sim2real.tracking.recordings import track_recordings
+from lidar_sim2real.tracking.tracker import Tracker
 
 RESCORINGS = {
     "scores as logits": logit,
@@ -53,28 +56,29 @@ def best_seconds(job: Callable[[], object], repeats: int = 3) -> float:
 
 def tracker_alone(folder: Path, peer_rate_hz: float) -> None:
     detections = apollo.read_results(folder / "pointrcnn").detections
-    poses, labels = rules.poses_for(detections, folder / "pose", 10), apollo.read_labels(folder / "label")
+    recordings = open_recordings(detections, folder / "pose", DEFAULTS.rate_hz)
+    labels = apollo.read_labels(folder / "label")
 
-    def score(title: str, tracks: apollo.BySequence[Boxes], has_velocities: bool = True) -> None:
+    def score(title: str, tracks: BySequence[Boxes], has_velocities: bool = True) -> None:
         parts = [{name: labels[name] for name in list(labels)[part]} for part in np.s_[:, ::2, 1::2]]
-        whole, *halves = (rules.score_results(apollo.Results(None, tracks), part) for part in parts)
-        velocity = whole.velocity_scores(poses)["velocity_error_mps"] if has_velocities else None
+        whole, *halves = (score_results(apollo.Results(None, tracks), part) for part in parts)
+        velocity = whole.velocity_scores(recordings)["velocity_error_mps"] if has_velocities else None
         row(title, whole.scores["MOTA"], *(h.scores["MOTA"] for h in halves), whole.scores["mismatch_rate"], velocity)
 
     header("PointRCNN's detections", "MOTA", "odd drives", "even drives", "mismatch rate", "velocity error, m/s")
     score("AB3DMOT", apollo.read_results(folder / "ab3dmot").tracks, has_velocities=False)
-    score("ours, online", track_sequences(detections, poses, Tracking()))
-    score("ours, offline", track_sequences(detections, poses, Tracking(), offline=True))
+    score("ours, online", track_recordings(recordings, detections, DEFAULTS))
+    score("ours, offline", track_recordings(recordings, detections, DEFAULTS, offline=True))
     for title, rescore in RESCORINGS.items():
         rescored = {
             name: {n: replace(boxes, scores=rescore(boxes.scores.clip(1e-9, 1 - 1e-9))) for n, boxes in frames.items()}
             for name, frames in detections.items()
         }
-        score(f"online, {title}", track_sequences(rescored, poses, Tracking()))
+        score(f"online, {title}", track_recordings(recordings, rescored, DEFAULTS))
 
     header("Tracker alone", "frames/s", "µs per object", "times AB3DMOT")
-    frames = apollo.each_frame(detections)
-    seconds = best_seconds(lambda: track_sequences(detections, poses, Tracking()))
+    frames = each_frame(detections)
+    seconds = best_seconds(lambda: track_recordings(recordings, detections, DEFAULTS))
     rate_hz = len(frames) / seconds
     row("PointRCNN's detections", rate_hz, 1e6 * seconds / sum(map(len, frames)), rate_hz / peer_rate_hz)
     for count in (50, 500, 5000):
@@ -86,7 +90,8 @@ def tracker_alone(folder: Path, peer_rate_hz: float) -> None:
 def traffic(count: int, frames: int = 20) -> list[Boxes]:
     """One car in 150 m², at up to 15 m/s, seen twice a second."""
     random = np.random.default_rng(0)
-    starts, headings = random.uniform(0, np.sqrt(150 * count), (count, 2)), random.uniform(-np.pi, np.pi, count)
+    starts = random.uniform(0, np.sqrt(150 * count), (count, 2))
+    headings = random.uniform(-np.pi, np.pi, count)
     steps = random.uniform(0, 7.5, (count, 1)) * np.column_stack([np.cos(headings), np.sin(headings)])
     rest = np.column_stack([np.tile([0, 4.2, 1.8, 1.5], (count, 1)), headings])
     places = (starts + frame * steps + random.normal(0, 0.1, (count, 2)) for frame in range(frames))
@@ -94,8 +99,9 @@ def traffic(count: int, frames: int = 20) -> list[Boxes]:
 
 
 def whole_entry(data: Path, checkpoint: str, scratch: Path, sweeps: int = 60) -> None:
-    drive, options = data / "contest" / "drive", {"checkpoint": checkpoint, "out": scratch / "out"}
-    scores = submit_apollo(frames=drive / "pcd", poses=drive / "pose", reference=drive / "label", **options).scores
+    drive = data / "contest" / "drive"
+    options = {"checkpoint": checkpoint, "out": scratch / "out"}
+    scores = Apollo().submit(frames=drive / "pcd", poses=drive / "pose", reference=drive / "label", **options).scores
     header(f"`{checkpoint}`", "")
     for name, value in scores.items():
         row(f"contest/drive: {name}", value if value is None else float(value))
@@ -105,7 +111,7 @@ def whole_entry(data: Path, checkpoint: str, scratch: Path, sweeps: int = 60) ->
     for index in range(sweeps):  # the two real sweeps in turn
         shutil.copyfile(data / "apollo" / f"{index % 2 + 1}.pcd", folder / f"{5 * index}.pcd")
         (folder / f"{5 * index}_pose.txt").write_text(f"{5 * index} {index / 2} {' '.join(poses[index % 2])}\n")
-    row("full Apollo sweeps: frames_per_second", submit_apollo(frames=folder, **options).scores["frames_per_second"])
+    row("full Apollo sweeps: frames_per_second", Apollo().submit(frames=folder, **options).scores["frames_per_second"])
 
 
 def main() -> None:

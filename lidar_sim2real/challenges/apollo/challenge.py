@@ -1,0 +1,45 @@
+"""The contest behind the `submit` and `score` verbs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import PositiveInt
+
+from lidar_sim2real.challenges.base import Challenge
+from lidar_sim2real.outcome import Outcome
+
+
+class Apollo(Challenge):
+    """Detection and tracking from a 64-beam sensor on a car."""
+
+    def submit(
+        self,
+        *,
+        frames: str | Path,
+        poses: str | Path | None = None,
+        checkpoint: str | Path | Sequence[str | Path] | None = None,
+        reference: str | Path | None = None,
+        thorough: bool = False,
+        columns: PositiveInt | None = None,
+        out: Path,
+    ) -> Outcome:
+        """Detect and track every frame, pack both uploads, and score them if there are labels.
+
+        Args:
+            frames: the scans, a folder or zip with a folder for each sequence.
+            poses: the sensor's poses, if they don't lie with the frames. Only a fixed sensor needs none.
+            checkpoint: a shipped name or a path, by default street. Several in a list are fused.
+            reference: labels to score against.
+            thorough: fuse flipped and turned views of each frame, for slower and better detection.
+            columns: values per point in .bin files, where their layout doesn't say.
+            out: the folder to write to.
+        """
+        from lidar_sim2real.challenges.apollo.entry import build_entry
+
+        return build_entry(frames, poses, checkpoint or "street", reference, thorough, columns, Path(out))
+
+    def score(self, *, submission: Path, reference: Path, out: Path) -> Outcome:
+        """Score a result folder or its zip, or a folder that holds both."""
+        from lidar_sim2real.challenges.apollo.entry import score_entry
+
+        return score_entry(submission, reference, out)
