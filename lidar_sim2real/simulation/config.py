@@ -15,7 +15,7 @@ MOST_BEAMS = 1024  # of one sensor
 MOST_LIDARS = 32
 MOST_RAYS = 10_000_000  # of a rig, in one frame
 MOST_ROAD_USERS = 10_000  # in one scene
-MOST_CLUTTERED_ROAD_M = 20_000  # `clutter` times the length of a road
+MOST_CLUTTERED_ROAD_M = 10_000  # `clutter` times the length of a road
 RANDOM_STEPS_PER_TURN = (1024, 1500, 1800, 2048, 2200)
 
 
@@ -199,7 +199,7 @@ class Site(Preset):
     rural: Share = 0  # the share of scenes with verges, guard rails and woods for pavements and houses
     parking: Share = 0.5  # the share of kerbs with parked cars
     hills: Annotated[float, Field(ge=0, le=10)] = 1
-    clutter: Annotated[float, Field(ge=0, le=50)] = 1
+    clutter: Annotated[float, Field(ge=0, le=20)] = 1
     vehicles_per_km: SpanOf[Annotated[float, Field(ge=0, le=500)]] = (10, 50)  # of lane
     riders_per_km: SpanOf[Annotated[float, Field(ge=0, le=1000)]] = (0, 15)  # of kerb
     people_per_km: SpanOf[Annotated[float, Field(ge=0, le=5000)]] = (10, 80)  # of kerb

@@ -6,9 +6,9 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from lidar_sim2real import progress, storage
 from lidar_sim2real.errors import InputError
@@ -46,13 +46,6 @@ class SetSettings(Settings):
     rate_hz: Rate | None = None  # none: unrelated frames
     sequence_length: SequenceLength = 120
 
-    @model_validator(mode="after")
-    def _classes_can_be_written(self) -> Self:
-        for name in self.simulation.labels.classes():
-            if name.split() != [name]:
-                raise ValueError(f"label files separate their columns by spaces, so a class can't be named '{name}'")
-        return self
-
     def frames_per_scene(self) -> int:
         return self.sequence_length if self.rate_hz else self.simulation.site.frames_per_scene
 
@@ -61,6 +54,9 @@ def save_set(
     settings: SetSettings, out: Path, workers: int = 1, shard: int = 0, shards: int = 1
 ) -> dict[str, Any] | None:
     """Simulate this shard's missing scenes. Return the set's manifest, if the whole set is now in `out`."""
+    for name in settings.simulation.labels.classes():
+        if name.split() != [name]:
+            raise InputError(f"Label files separate their columns by spaces, so a class can't be named '{name}'.")
     generator = Generator(settings.simulation)
     if settings.rate_hz:
         generator.check_sequence(min(settings.count, settings.sequence_length), settings.rate_hz)

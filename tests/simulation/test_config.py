@@ -16,13 +16,13 @@ def beams(count):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"clutter": 1e9}, "less than or equal to 50"),
+        ({"clutter": 1e9}, "less than or equal to 20"),
         ({"road_length_m": 1e7}, "less than or equal to 1000"),
         ({"lanes": (1, 10**6)}, "less than or equal to 8"),
         ({"people_per_km": (0, 1e9)}, "less than or equal to 5000"),
         ({"frames_per_scene": 10**9}, "less than or equal to 10000"),
         ({"road_length_m": 1000, "people_per_km": (0, 5000)}, "limit is 10,000"),
-        ({"road_length_m": 1000, "clutter": 50}, "`clutter` of 20"),
+        ({"road_length_m": 1000, "clutter": 20}, "`clutter` of 10"),
         ({"lanes": (3, 1)}, "lower end must come first"),
         ({"mix": {}}, "at least one kind"),
         ({"bounds_m": (40, 40, 5, -40, -40, -5)}, "lowest x, y and z"),

@@ -125,7 +125,7 @@ def test_hugging_labels_are_smaller_and_a_convention_can_be_fitted(lumpi_frames)
         return np.median(np.concatenate([f.boxes.values[f.boxes.names == "Car", 3:6] for f in found]), axis=0)
 
     assert (median_car(frames(5, site="street", labels="apollo")) < median_car(frames(5, site="street"))).all()
-    fitted = fit_convention(LabelConvention.load("kitti"), [frame.boxes for frame in lumpi_frames])
+    fitted = fit_convention(LabelConvention.load("kitti"), [f.boxes[f.boxes.names != "Van"] for f in lumpi_frames])
     np.testing.assert_allclose(fitted.kinds["car"].size_m, median_car(lumpi_frames))
 
 
@@ -147,3 +147,9 @@ def test_the_rig_drives_on_an_empty_road_and_kinds_can_be_left_out():
     steps = np.linalg.norm(np.diff([frame.pose[:2, 3] for frame in drive], axis=0), axis=1)
     assert steps.min() > 3 and steps.max() < 16
     assert {name for frame in (*drive, *frames(3, site=site)) for name in frame.boxes.names} == {"Cyclist"}
+
+
+def test_a_street_without_pavements_or_speed_can_be_simulated():
+    site = Site.load("street").replace(pavement_m=(0, 0), speed_m_s=(0, 0), rural=0)
+    points = frames(site=site, density=0.02)[0].points
+    assert len(points) > 1000 and np.isfinite(points).all()

@@ -12,7 +12,6 @@ from lidar_sim2real import InputError, simulate, storage
 from lidar_sim2real.formats.simulated_set import MANIFEST, SimulatedSet
 from lidar_sim2real.guard.labelled import LabelledSet
 from lidar_sim2real.shards import Parts
-from lidar_sim2real.simulation import saving
 from lidar_sim2real.simulation.config import LabelConvention, Simulation, Site
 from lidar_sim2real.simulation.generator import Generator
 from lidar_sim2real.simulation.twin import store
@@ -52,16 +51,16 @@ def test_workers_and_shards_give_the_same_files(saved, tmp_path):
 def test_an_interrupted_run_keeps_the_earlier_set_and_carries_on(saved, tmp_path, monkeypatch):
     simulate(**SMALL | {"count": 10}, seed=5, workers=1, out=tmp_path)
     earlier = content(tmp_path)
-    original = saving._scene_files
+    original = Parts.store
     made = []
 
-    def failing_once(generator, settings, scene):
+    def failing_once(parts, scene, files):
         made.append(scene)
         if len(made) == 3:
             raise KeyboardInterrupt
-        return original(generator, settings, scene)
+        return original(parts, scene, files)
 
-    monkeypatch.setattr(saving, "_scene_files", failing_once)
+    monkeypatch.setattr(Parts, "store", failing_once)
     with pytest.raises(KeyboardInterrupt):
         simulate(**SMALL, workers=1, out=tmp_path)
     assert content(tmp_path) == earlier
@@ -99,6 +98,7 @@ def test_sequences_have_poses_and_motion(tmp_path):
 
 def test_a_fitted_convention_records_its_frames(tmp_path):
     simulate(**SMALL, labels="apollo", layout="apollo", workers=1, out=tmp_path / "theirs")
+    (tmp_path / "theirs" / MANIFEST).unlink()  # so that it passes for real
     simulate(**SMALL | {"count": 1}, fit_labels=tmp_path / "theirs", out=tmp_path / "ours")
     fitted = Simulation(labels=tmp_path / "ours" / "labels.yaml")
     assert fitted.labels.kinds["car"].size_m[0] < 3.9

@@ -200,7 +200,7 @@ class Roadside:
             self._boundary(
                 start, end, 0.4, {"guard_rail": 3, "fence": 1, "wall": 0.5}, chance=0.5 if self.rural else 0.1
             )
-        self._people(start, end, 0.3, width, crowding=0.6)
+        self._people(start, end, 0.3, max(width, 0.3), crowding=0.6)
         if not self.rural and width > 2.5 and self.rng.random() < self.site.parking * 0.3:
             for along in np.arange(start + 2, end, 5.6):
                 self._add_spawn_point(ActorGroup.LIGHT_VEHICLE, along, 0.9, 0, 0.6, scatter_m=0.15, heading_spread=0.05)
