@@ -22,7 +22,8 @@ DETECTIONS = "detection_result"
 TRACKS = "tracking_result"
 TYPE_NAMES = ("Car", "Truck", "Pedestrian", "Cyclist", "Cone", "Other")  # of types 1 to 6
 _TYPE_OF_KIND = {"car": 1, "small_van": 1, "van": 1, "truck": 2, "bus": 2, "person": 3, "bicycle": 4, "motorcycle": 4}
-_CONE, _OTHER = 5, 6
+_CONE = 5
+_OTHER = 6
 _FRAME_STEP = 5
 _DIGITS = re.compile(r"[0-9]+(\.[0-9]+)?")
 

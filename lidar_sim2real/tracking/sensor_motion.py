@@ -15,8 +15,8 @@ _LOWEST_M = 0.5
 _LEAST_ROAD_USER_SCORE = 0.2
 _ROAD_USER_MARGIN_M = 0.4
 _FEWEST_CELLS = 12
-_LEAST_KEPT_SHARE = 0.5
-_BETTER_FIT = 0.08
+_SWAY_CELLS = [-1, 0, 1]  # a pole moves in the wind
+_LEAST_KEPT_SHARE = 0.15  # a fixed sensor keeps 0.3, even where its scans are thinned at random
 
 
 def scenery_plan(points: np.ndarray, road_users: Boxes) -> np.ndarray:
@@ -35,13 +35,11 @@ def scenery_plan(points: np.ndarray, road_users: Boxes) -> np.ndarray:
 def has_moved(first: np.ndarray, second: np.ndarray) -> bool:
     """From two `scenery_plan`s. Without scenery nothing shows a motion.
 
-    Either little of the scenery is still in its place or, between long walls, a shift makes it fit better.
+    Either a shift makes the plans fit better, or hardly any scenery is still in its place.
     """
     sparser, denser = sorted((first, second), key=np.count_nonzero)  # traffic may hide part of the scenery
     if sparser.sum() < _FEWEST_CELLS:
         return False
-    for axis in range(2):
-        denser = denser | np.roll(denser, 1, axis) | np.roll(denser, -1, axis)
-    shares_by_shift = np.fft.irfft2(np.fft.rfft2(denser) * np.fft.rfft2(sparser).conj()) / sparser.sum()
-    in_place = shares_by_shift[0, 0]
-    return bool(in_place < _LEAST_KEPT_SHARE or shares_by_shift.max() > in_place + _BETTER_FIT)
+    shared_by_shift = np.fft.irfft2(np.fft.rfft2(denser) * np.fft.rfft2(sparser).conj()).round()
+    in_place = shared_by_shift[np.ix_(_SWAY_CELLS, _SWAY_CELLS)].max()
+    return bool(in_place < shared_by_shift.max() or in_place < _LEAST_KEPT_SHARE * sparser.sum())

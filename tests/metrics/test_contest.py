@@ -67,8 +67,11 @@ def test_mota_is_raised_to_zero_for_each_sequence():
 def test_counts_agree_with_motmetrics(seed):
     """Objects lie apart, so that its optimal matching and the contest's greedy one coincide."""
     motmetrics = pytest.importorskip("motmetrics")
-    random, accumulator, frames = np.random.default_rng(seed), motmetrics.MOTAccumulator(auto_id=True), []
-    places, ids = np.arange(-40, 41, 10.0), np.arange(9)
+    random = np.random.default_rng(seed)
+    accumulator = motmetrics.MOTAccumulator(auto_id=True)
+    frames = []
+    places = np.arange(-40, 41, 10.0)
+    ids = np.arange(9)
     for _ in range(30):
         ids = random.permutation(ids) if random.random() < 0.2 else ids
         labels = boxes(places, ids=range(9))[random.random(9) < 0.8]

@@ -47,7 +47,8 @@ def test_mmd_equals_the_sum_over_pairs(gamma):
 def test_chamfer_and_frechet_distances_follow_their_definitions():
     x, y = np.random.default_rng(2).normal(size=(2, 200, 3)) @ np.array([[3, 1, 0], [0, 2, 0], [0, 1, 1]])
     y = y[:, ::-1] + 1
-    squared, (a, b) = cdist(x, y, "sqeuclidean"), (np.cov(x.T), np.cov(y.T))
+    squared = cdist(x, y, "sqeuclidean")
+    a, b = np.cov(x.T), np.cov(y.T)
     assert chamfer_distance(x, y) == pytest.approx(squared.min(axis=0).mean() + squared.min(axis=1).mean())
     expected = np.sum((x.mean(axis=0) - y.mean(axis=0)) ** 2) + np.trace(a + b - 2 * sqrtm(a @ b).real)
     assert squared_frechet_distance(x, y) == pytest.approx(expected)

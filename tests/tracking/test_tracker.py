@@ -27,7 +27,9 @@ def ids_by_place(frame):
 
 @pytest.mark.parametrize("rate_hz", [1, 2, 10, 20])
 def test_passing_and_parked_cars_keep_their_ids_from_a_turning_sensor_in_map_coordinates(rate_hz):
-    random, tracker, site = np.random.default_rng(0), Tracker(), make_pose((588_000, 4_141_000, 30), yaw=1.0)
+    random = np.random.default_rng(0)
+    tracker = Tracker()
+    site = make_pose((588_000, 4_141_000, 30), yaw=1.0)
     seen = set()
     for time_s in np.arange(0, 6, 1 / rate_hz):
         parked = [box(6.0 * place, 6) for place in range(6)]
@@ -44,7 +46,8 @@ def test_passing_and_parked_cars_keep_their_ids_from_a_turning_sensor_in_map_coo
 
 
 def test_motorway_traffic_is_not_taken_for_the_car_ahead():
-    tracker, platoon = Tracker(), Boxes.join([box(16.0 * place, 3.5) for place in range(1, 5)])
+    tracker = Tracker()
+    platoon = Boxes.join([box(16.0 * place, 3.5) for place in range(1, 5)])
     tracker.update(Boxes.of(), make_pose((-14, 0, 0)), -0.5)
     frames = [tracker.update(platoon, make_pose((14.0 * step, 0, 0)), step / 2) for step in range(6)]
     assert {tuple(ids_by_place(frame)) for frame in frames} == {(0, 1, 2, 3)}

@@ -9,10 +9,16 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from lidar_sim2real import score, simulate, submit, track, validate
-from lidar_sim2real.challenges.apollo import as_results
+from lidar_sim2real import detect, score, simulate, submit, track, validate
+from lidar_sim2real.challenges.apollo import files
 from lidar_sim2real.errors import InputError
+from lidar_sim2real.formats.clouds import read_cloud
+from lidar_sim2real.formats.levelling import levelling_bytes
+from lidar_sim2real.formats.predictions import predictions_bytes
 from lidar_sim2real.geometry.boxes import Boxes
+from lidar_sim2real.geometry.levelling import Levelling
+from lidar_sim2real.geometry.poses import make_pose
+from lidar_sim2real.metrics.contest import as_results
 from lidar_sim2real.simulation.config import Simulation
 from lidar_sim2real.simulation.generator import Generator
 
@@ -91,12 +97,71 @@ def test_validate_scores_lumpis_classes_and_leaves_out_its_forbidden_frames(tmp_
     (tmp_path / "Measurement4/Label.csv").write_text("\n".join(lines))
     outcome = validate(checkpoint="street", labels=tmp_path / "Measurement4", out=tmp_path / "out")
     assert list(outcome.scores) == ["mAP", "AP_Car"] and outcome.scores["mAP"] > 0.2
-    assert outcome.notes[0].startswith("Frames: 1, in the lumpi layout; 40-point") and "006498" in outcome.notes[-1]
+    notes = " ".join(outcome.notes)
+    assert notes.startswith("1 frame, ") and "lumpi layout" in notes and "006498" in notes
 
 
 def test_a_second_class_is_not_a_second_vehicle():
     boxes = Boxes.of(np.ones((4, 7)), ["Truck", "Car", "Cyclist", "Unknown"], [0.3, 0.6, 0.1, 0.9])
-    assert as_results(boxes).names.tolist() == ["Car", "Cyclist"]
+    assert as_results(boxes).names.tolist() == ["Unknown", "Car", "Cyclist"]
+
+
+def test_a_tilted_sensors_predictions_are_tracked_level_and_keep_their_classes(tmp_path):
+    levelling = Levelling(make_pose(pitch=0.6))
+    frames = {}
+    for step in range(8):
+        values = [[10 + step, y, -4, 4, 2, 2, 0] for y in (-5, 0, 5)]
+        boxes = Boxes.of(values, ["DeliveryVan", "Fahrrad", "Elk"], [0.95] * 3, kinds=["van", "bicycle", ""])
+        frames[f"1700000000.{step}"] = levelling.to_frame(boxes)
+    (tmp_path / "predictions.json").write_bytes(predictions_bytes(frames))
+    (tmp_path / "levelling.json").write_bytes(levelling_bytes(dict.fromkeys(frames, levelling)))
+    outcome = track(detections=tmp_path, out=tmp_path / "out")
+    with (tmp_path / "out/tracks.csv").open() as file:
+        last = list(csv.DictReader(file))[-3:]
+    assert [(row["id"], row["class"]) for row in last] == [("0", "DeliveryVan"), ("1", "Fahrrad"), ("2", "Elk")]
+    assert [float(last[0][key]) for key in ("x", "y", "z")] == pytest.approx(
+        frames["1700000000.7"].values[0, :3], abs=0.05
+    )
+    assert np.loadtxt(tmp_path / "out/tracking_result/frames/1700000000.7.txt")[:, 1].tolist() == [1, 4]
+    assert any("Elk (8)" in note for note in outcome.notes)
+
+
+def test_a_failed_write_keeps_the_earlier_tracks(drive, monkeypatch):
+    written = track(detections=drive / "boxes", reference=drive, animate=False, out=drive / "out").written
+    before = [path.read_bytes() for path in written if path.is_file()]
+
+    def fill_the_disk(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(files, "write_states", fill_the_disk)
+    with pytest.raises((OSError, InputError), match="space"):
+        track(detections=drive / "boxes", animate=False, out=drive / "out")
+    assert [path.read_bytes() for path in written if path.is_file()] == before
+
+
+def test_track_reads_what_sharded_detect_and_simulate_write(tmp_path):
+    saved = tmp_path / "set"
+    simulate(site="street", rate_hz=5, count=4, sequence_length=2, density=0.5, workers=1, seed=5, out=saved)
+    for shard in (1, 0):
+        found = detect(checkpoint="street", frames=saved / "frames", shard=shard, shards=2, out=tmp_path / "boxes")
+    assert found.notes[0].startswith("4 frames, ") and (tmp_path / "boxes/levelling.json").is_file()
+    inputs = {"detections": tmp_path / "boxes", "poses": saved / "poses", "reference": saved / "labels"}
+    assert track(**inputs, animate=False, out=tmp_path / "out").scores["MOTA"] > 0.1
+    assert (tmp_path / "out/tracking_result/frames_2/000003.txt").is_file()
+
+
+def test_an_entry_without_poses_needs_a_fixed_sensor_and_plausible_frames(simulated, tmp_path):
+    points = read_cloud(next(simulated.rglob("0.pcd")))[::3, :3]
+    (tmp_path / "run").mkdir()
+    np.save(tmp_path / "run/scan_01.npy", points)
+    for second, cause in ((points - (1, 0, 0), "sensor moves between frames scan_01 and"), (1000 * points, "metres")):
+        np.save(tmp_path / "run/scan_02.npy", second)
+        with pytest.raises(InputError, match=cause):
+            submit(challenge="apollo", frames=tmp_path / "run", out=tmp_path / "out")
+        assert not list(tmp_path.rglob("*.zip"))
+    np.save(tmp_path / "run/scan_02.npy", points[::2])
+    submit(challenge="apollo", frames=tmp_path / "run", out=tmp_path / "out")
+    assert (tmp_path / "out/tracking_result/run/scan_02.txt").read_text()
 
 
 def test_submit_packs_what_score_and_validate_measure_alike(simulated, tmp_path):
