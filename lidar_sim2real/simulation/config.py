@@ -36,7 +36,7 @@ SpanOf = Annotated[tuple[End, End], AfterValidator(_ordered)]
 Span = SpanOf[Annotated[float, Field(ge=0)]]
 Share = Annotated[float, Field(ge=0, le=1)]
 Weight = Annotated[float, Field(ge=0, le=1e9)]
-Coordinate = Annotated[float, Field(ge=-10_000, le=10_000)]
+Coordinate = Annotated[float, Field(ge=-1e8, le=1e8)]  # a twin is fitted to a rig in map coordinates too
 Position = tuple[Coordinate, Coordinate, Coordinate]
 Bounds = Annotated[tuple[float, float, float, float, float, float], AfterValidator(_lowest_corner_first)]
 Elevation = Annotated[float, Field(ge=-90, le=90)]

@@ -10,7 +10,7 @@ from lidar_sim2real.guard.provenance import InputFile, Provenance
 from lidar_sim2real.reuse import reuse_key
 from lidar_sim2real.simulation.assets.mesh import Mesh
 from lidar_sim2real.simulation.assets.user_meshes import load_user_meshes
-from lidar_sim2real.simulation.config import LabelConvention, Simulation
+from lidar_sim2real.simulation.config import LabelConvention, Rig, Simulation
 from lidar_sim2real.simulation.scene import Scene, SimulatedFrame
 from lidar_sim2real.simulation.sensor.rays import draw_rig
 from lidar_sim2real.simulation.world.procedural import draw_environment
@@ -22,6 +22,7 @@ LOWEST_RATE_HZ = 0.01
 HIGHEST_RATE_HZ = 1000
 LONGEST_SEQUENCE_S = 3600
 LONGEST_DRIVE_M = 5000
+FURTHEST_SENSOR_M = 10_000  # rays are cast in float32
 
 
 class Generator:
@@ -58,6 +59,7 @@ class Generator:
             simulation = simulation.replace(site=simulation.site.replace(bounds_m=self._twin.bounds_m))
         else:
             rig = draw_rig(rng, simulation.sensor)
+            _check_near_origin(rig)
             environment = draw_environment(rng, simulation.site, rig, drive_m)
         if self._user_scenery:
             environment = replace(environment, mesh=Mesh.join([environment.mesh, *self._user_scenery]))
@@ -105,6 +107,15 @@ class Generator:
         if self._twin or self.simulation.sensor.mount == "fixed":
             return 0
         return duration_s * self.simulation.site.speed_m_s[1] * PACE[1]
+
+
+def _check_near_origin(rig: Rig) -> None:
+    reach_m = max(abs(rig.ground_z_m), np.abs([lidar.position_m for lidar in rig.lidars]).max())
+    if reach_m > FURTHEST_SENSOR_M:
+        raise InputError(
+            f"The sensors or their ground lie {reach_m:,.0f} m from the rig's origin, where the roads are built, and "
+            f"the limit is {FURTHEST_SENSOR_M:,} m. Only a twin can be fitted to a rig in map coordinates."
+        )
 
 
 def simulation_key(simulation: Simulation) -> str:

@@ -57,6 +57,12 @@ def test_endless_sequences_are_refused_before_their_roads_are_built(count, rate_
         Generator(Simulation(site="street")).sequence(0, count, rate_hz)
 
 
+def test_a_rig_in_map_coordinates_is_valid_but_has_no_procedural_site():
+    rig = Rig(mount="fixed", lidars=[lidar(position_m=(500_000, 5_800_000, 50))])
+    with pytest.raises(InputError, match="map coordinates"):
+        Generator(Simulation(sensor=rig)).scene(0)
+
+
 def test_a_class_stands_for_the_kind_that_it_names_or_is_mostly_given_to():
     rules = {"bus": {"Truck": 1}, "truck": {"Truck": 9, "Box": 1}, "van": {"Box": 4, "Car": 1}, "car": {"Car": 1}}
     convention = LabelConvention(kinds={kind: {"classes": classes} for kind, classes in rules.items()})
