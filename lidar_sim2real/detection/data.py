@@ -8,7 +8,7 @@ import numpy as np
 from lidar_sim2real.detection.augmentations import Augmentation, RandomThinning
 from lidar_sim2real.detection.batch import Batch
 from lidar_sim2real.detection.config import NetworkSpec
-from lidar_sim2real.detection.experiment import DetectionExperiment
+from lidar_sim2real.detection.experiment import MOST_USES_PER_BLOCK, DetectionExperiment
 from lidar_sim2real.detection.preprocessing import Preprocessor
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.geometry.boxes import LabelledFrame, renamed
@@ -19,7 +19,6 @@ from lidar_sim2real.simulation.generator import TRAINING
 from lidar_sim2real.training.scenes import CachedScenes, SceneMixture
 
 _SCENES_PER_BLOCK = 12
-_MOST_USES_PER_BLOCK = 4096  # a block is held in memory, several times over
 _FRAMES_CHECKED_FIRST = 10
 
 
@@ -99,7 +98,7 @@ class DetectionBlocks:
 
         uses_per_scene = experiment.frames_per_scene * experiment.repeats
         uses_in_run = experiment.steps * experiment.trainer.accumulate_grad_batches * experiment.batch_size
-        most_scenes = min(_SCENES_PER_BLOCK, math.ceil(min(uses_in_run, _MOST_USES_PER_BLOCK) / uses_per_scene))
+        most_scenes = min(_SCENES_PER_BLOCK, math.ceil(min(uses_in_run, MOST_USES_PER_BLOCK) / uses_per_scene))
         self._scenes_per_block = max(most_scenes, math.ceil(experiment.batch_size / uses_per_scene))
         self.batches_per_block = self._scenes_per_block * uses_per_scene // experiment.batch_size
 

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 Densities = Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], Field(min_length=1)]
 Sector = Annotated[float, Field(gt=0, le=360)]
 
+MOST_USES_PER_BLOCK = 4096  # frames that are shuffled together, and so held in memory at once
+
 
 class Variant(Settings):
     """A share of the training scenes that is procedural, even with a twin, and may have another sensor."""
@@ -62,9 +64,11 @@ class DetectionExperiment(Experiment):
     validation: Validation = Validation()
 
     @model_validator(mode="after")
-    def _shares_add_up(self) -> Self:
+    def _is_consistent(self) -> Self:
         if sum(variant.share for variant in self.variants) > 1 + 1e-9:
             raise ValueError("the shares of the variants add up to more than 1")
+        if self.frames_per_scene * self.repeats > MOST_USES_PER_BLOCK:
+            raise ValueError(f"frames_per_scene times repeats is over the limit of {MOST_USES_PER_BLOCK:,}")
         return self
 
     def labelled_set(self) -> "LabelledSet | None":

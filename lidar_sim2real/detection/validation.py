@@ -23,7 +23,7 @@ from lidar_sim2real.simulation.config import Simulation
 from lidar_sim2real.simulation.generator import VALIDATION
 from lidar_sim2real.training.scenes import CachedScenes, SceneMixture
 
-# Enough for a standard error of 0.005 in the difference between two detectors' mAP. A roadside frame has more objects.
+# Enough for a standard error under 0.005 in the difference between two mAPs. A roadside frame has more objects.
 _FULL_SET_FRAMES = {"vehicle": 3200, "fixed": 800}
 _STEPS_FOR_FULL_SET = 1000
 _FRAMES_PER_SCENE = 8

@@ -1,7 +1,8 @@
 """The settings that every training run has."""
 
+import re
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     ConfigDict,
@@ -65,6 +66,12 @@ class TrainerSettings(Settings):
             if isinstance(values, dict) and name in values:
                 raise ValueError(f"set {setting} instead of trainer.{name}")
         return values
+
+    @model_validator(mode="after")
+    def _trains_in_this_process(self) -> Self:
+        if re.search("spawn|fork|notebook", str(getattr(self, "strategy", ""))):
+            raise ValueError("that strategy trains in other processes, out of reach of the run's files; use ddp")
+        return self
 
     @property
     def ranks(self) -> int:

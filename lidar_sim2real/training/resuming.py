@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as pl
+from pytorch_lightning.utilities import rank_zero_only
 
 from lidar_sim2real import storage
 from lidar_sim2real.processes import is_main_process
@@ -19,7 +20,7 @@ from lidar_sim2real.training.loggers import MetricsCsv
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _ECHO_S = 2.0  # wrappers such as `timeout` deliver one signal twice; a later one means "stop now"
-log = logging.getLogger(__name__)
+_tell = rank_zero_only(logging.getLogger(__name__).info)
 
 
 class _Stopped(BaseException):
@@ -73,7 +74,7 @@ class ResumeState(pl.Callback):
         self._handle_signals()  # in place of Lightning's handler, which would stop without saving
         self._saved_at = time.monotonic()
         if trainer.global_step:
-            log.info("Resuming at step %d of %d.", trainer.global_step, trainer.max_steps)
+            _tell("Resuming at step %d of %d.", trainer.global_step, trainer.max_steps)
 
     def on_train_batch_start(self, trainer: pl.Trainer, *_: Any) -> None:
         self._has_unsaved_steps = True
@@ -112,9 +113,7 @@ class ResumeState(pl.Callback):
             trainer.save_checkpoint(self._path, weights_only=False)  # writes nothing, but the first rank waits for it
         self._saved_at = time.monotonic()
         if trainer.strategy.reduce_boolean_decision(bool(self._signal), all=False):
-            log.warning(
-                "Stopped at step %d of %d. The same command carries on.", trainer.global_step, trainer.max_steps
-            )
+            _tell("Saved the state at step %d of %d.", trainer.global_step, trainer.max_steps)
             raise _Stopped
         return True
 

@@ -111,14 +111,14 @@ def _train_and_validate(
         trainer.validate(module, data, verbose=False)
 
     prefix = f"{job.validation_sets[0].name}/"
-    scores: dict[str, float | None] = {n: score for n, score in validation.scores.items() if n.startswith(prefix)}
+    scores: dict[str, float | None] = {}
+    scores |= {name: score for name, score in validation.scores.items() if name.startswith(prefix)}
     scores |= {name: curves.latest(name) for name in ("loss", "seconds")}
     if trainer.is_global_zero:
         with storage.results(out, [METRICS, SCORES]) as staged:
             curves.write(staged / METRICS)
-            storage.write_json(
-                staged / SCORES, {"format_version": _SCORES_VERSION, "inputs": scores_key, "scores": scores}
-            )
+            record = {"format_version": _SCORES_VERSION, "inputs": scores_key, "scores": scores}
+            storage.write_json(staged / SCORES, record)
     return scores
 
 

@@ -46,14 +46,16 @@ def test_training_lowers_the_error_and_is_not_repeated(tmp_path):
 
 def test_the_papers_network_trains_by_the_same_code(tmp_path, simulated):
     train(small("flow_paper", 1, validation_pairs=0), out=tmp_path)
-    pair, estimator = simulated("town")[1], FlowEstimator.load(tmp_path)
+    pair = simulated("town")[1]
+    estimator = FlowEstimator.load(tmp_path)
     crop, full = (estimator(pair.first, pair.second, pair.camera, full_image) for full_image in (False, True))
     assert crop.shape == (256, 1224, 2) and crop.std() > 0
     np.testing.assert_array_equal(full[119:, 9:-9], crop)
 
 
 def test_the_wide_branch_is_a_3_by_25_convolution():
-    block, features = DomainBlock(2, 4), torch.randn(1, 2, 4, 40)
+    block = DomainBlock(2, 4)
+    features = torch.randn(1, 2, 4, 40)
     kernel = torch.cat(block.context[0].weight.split(2, dim=1), dim=3)
     wide = functional.conv2d(features, kernel, block.context[0].bias, padding=(1, 0)).relu()
     assert kernel.shape[2:] == (3, 25)

@@ -245,6 +245,7 @@ def test_curves_reach_an_open_wandb_run(tmp_path, monkeypatch):
         ({"trainer": {"accelerator": "abacus"}}, InputError, "abacus"),
         ({"trainer": {"max_steps": 5}}, ValidationError, "set steps instead"),
         ({"trainer": {"workers": 10**6}}, ValidationError, "less than or equal to 128"),
+        ({"trainer": {"strategy": "ddp_spawn"}}, ValidationError, "use ddp"),
         ({"steps": 10**12}, ValidationError, "less than or equal"),
         ({"callbacks": {"mine": Part.of("builtins.object")}}, InputError, "callbacks.mine"),
     ],

@@ -1,9 +1,11 @@
 import csv
 import importlib
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,8 +22,10 @@ from lidar_sim2real.detection.network import Network
 from lidar_sim2real.detection.validation import validation_mixture
 from lidar_sim2real.geometry.containment import count_inside
 from lidar_sim2real.geometry.poses import make_pose, transform_points
+from lidar_sim2real.guard.provenance import InputFile
 from lidar_sim2real.outcome import Outcome
 from lidar_sim2real.parts import Part
+from lidar_sim2real.sparse.precision import best_dtype
 from lidar_sim2real.training.checkpoint import Checkpoint
 
 TINY = {
@@ -189,6 +193,23 @@ def test_the_validation_set_is_fixed_and_apart_from_training():
     validation = replace(validation_mixture(quick), frames_per_scene=1).simulate(0)[0]
     seen = replace(training_mixture(quick), frames_per_scene=1).simulate(0)[0]
     assert not np.array_equal(validation.boxes.values, seen.boxes.values)
+
+
+def test_a_twin_is_recorded_by_its_place_and_content(job_of, tmp_path, monkeypatch):
+    shutil.copytree(Path(__file__).parents[1] / "fixtures/twin_v1", tmp_path / "twin")
+    monkeypatch.chdir(tmp_path)
+    experiment = tiny(simulation={"site": "lumpi", "twin": "twin"})
+    (recorded,) = job_of(experiment).checkpoint("").provenance.input_files.values()
+    assert recorded == InputFile.of(tmp_path / "twin/twin.zip")
+    assert [bool(simulation.twin) for simulation in validation_mixture(experiment).simulations] == [True, False]
+
+
+def test_a_detector_trains_in_mixed_precision(trained, tmp_path):
+    native = best_dtype() == torch.bfloat16
+    trainer = TINY["trainer"] | {"precision": "32-true" if native else "bf16-mixed"}
+    scores = train(tiny(trainer=trainer), out=tmp_path).scores
+    assert not same_weights(trained, tmp_path)
+    assert scores["loss"] == pytest.approx(curve(trained, "loss")[4], rel=0.3)
 
 
 def test_fine_tuning_on_labels_is_recorded_and_inherited(trained, labels, tmp_path):
