@@ -13,7 +13,7 @@ from lidar_sim2real.formats.records import Fields, binary_column, check_count, c
 from lidar_sim2real.geometry.poses import pose_from_quaternion
 
 _Header = dict[str, list[str]]
-_NO_VIEWPOINT = ([], [0, 0, 0, 1, 0, 0, 0], [0] * 7)
+_NO_VIEWPOINT: tuple[list[float], ...] = ([], [0, 0, 0, 1, 0, 0, 0], [0] * 7)
 
 
 def parse_pcd(content: bytes) -> tuple[Fields, np.ndarray | None]:

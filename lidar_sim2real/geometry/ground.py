@@ -10,7 +10,8 @@ CELL_M = 1.0
 _ROAD_SLOPE = 0.14
 _BANK_SLOPE = 0.6
 _DEEPEST_DITCH_M = 2.5
-_FLAT_M = 0.22
+_FLAT_M = 0.22  # a cell whose points span less holds nothing upright
+_PERSON_HEIGHT_M = 1.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +23,7 @@ class HeightField:
     heights: np.ndarray
 
     def at(self, points: np.ndarray) -> np.ndarray:
-        """The height under each of (N, 2 or more) points."""
+        """(N,) the height under each of (N, 2 or more) points."""
         return _interpolate(self.heights, float(self.origin[0]), float(self.origin[1]), float(self.cell_m), points)
 
     def slope_at(self, points: np.ndarray) -> np.ndarray:
@@ -59,7 +60,7 @@ def _extremes(points: np.ndarray, x0: float, y0: float, rows: int, columns: int)
             z = points[row, 2]
             if not second_pass:
                 low[i, j] = min(low[i, j], z)
-            elif z < low[i, j] + 1.8:
+            elif z < low[i, j] + _PERSON_HEIGHT_M:
                 high[i, j] = max(high[i, j], z)
     return low, high
 
@@ -71,14 +72,19 @@ def _main_plane(low: np.ndarray, flat: np.ndarray) -> np.ndarray:
     on_plane = np.full(low.shape, -np.inf)
     if not len(rows):
         return on_plane
-    x, y, z = rows - rows.mean(), columns - columns.mean(), low.ravel()[rows * low.shape[1] + columns]
+    x = rows - rows.mean()
+    y = columns - columns.mean()
+    z = low.ravel()[rows * low.shape[1] + columns]
+    # Start level at the commonest height, then fit by ridge regression in narrowing bands.
     ordered = np.sort(z)
     level = ordered[np.argmax(np.searchsorted(ordered, ordered + 0.4) - np.arange(len(z)))] + 0.2
     offsets = z - level
     for tolerance in (0.5, 0.5, 0.5, 0.4, 0.3, 0.2):
         near = (np.abs(offsets) < tolerance) + 1e-9
         total = near.sum()
-        u, v, w = x - (x * near).sum() / total, y - (y * near).sum() / total, z - (z * near).sum() / total
+        u = x - (x * near).sum() / total
+        v = y - (y * near).sum() / total
+        w = z - (z * near).sum() / total
         uu = (u * u * near).sum() + 25
         vv = (v * v * near).sum() + 25
         uv = (u * v * near).sum()
@@ -145,14 +151,14 @@ def _blended(total: np.ndarray, weight: np.ndarray, coarse: np.ndarray) -> np.nd
 
 
 def fill_gaps(total: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """`total / weight` where there is weight, and a smooth continuation elsewhere."""
+    """On a 2D grid, `total / weight` where there is weight, and a smooth continuation elsewhere."""
     if total.size == 1:
         return total / np.maximum(weight, 1e-9)
     return _blended(total, weight, fill_gaps(_halved(total), _halved(weight)))
 
 
 def estimate_ground(points: np.ndarray) -> HeightField:
-    """From finite points that span a few hundred metres at most."""
+    """From (N, 3 or more) finite, roughly level points that span a few hundred metres at most."""
     if not len(points):
         return HeightField((0, 0), CELL_M, np.zeros((1, 1)))
     x, y = points[:, 0], points[:, 1]

@@ -18,6 +18,7 @@ class Camera:
 
     @property
     def centre(self) -> np.ndarray:
+        """(3,) the optical centre, in the LiDAR's frame."""
         return np.linalg.solve(self.matrix[:, :3], -self.matrix[:, 3])
 
     def pixels(self) -> np.ndarray:
@@ -30,6 +31,7 @@ class Camera:
         return pixels @ inverse[:, :2].T + inverse[:, 2]
 
     def contains(self, pixels: np.ndarray) -> np.ndarray:
+        """(...) whether each of the (..., 2) pixels is in the image."""
         u, v = pixels[..., 0] + 0.5, pixels[..., 1] + 0.5
         return (u >= 0) & (u < self.width) & (v >= 0) & (v < self.height)
 

@@ -16,6 +16,11 @@ _CAR_M = np.array([4.3, 1.8])
 _CELL_M = 1.0
 _HEADING_BINS = 6
 _VAN_HEIGHT_M = 2.7
+_PERSON_LENGTH_M = 1.2  # the most, seen from above
+_OBJECT_GAP_M = 0.65  # between the clusters of two road users
+_PERSON_GAP_M = 0.25  # and between people in a group
+_LANE_REACH_M = 12.0
+_HALF_LANE_M = 1.4
 # Per group: scatter in metres, spread of the heading, and a usual speed, which unordered frames can't reveal.
 _SPREADS_AND_SPEED = {
     ActorGroup.VEHICLE: (0.25, 0.04, 5),
@@ -44,7 +49,7 @@ class TrafficStatistics:
     def add(self, points: np.ndarray) -> None:
         """One frame's (N, 3) x, y and height above the ground, without the ground and the structure."""
         self._frames += 1
-        for rows in clusters(points, 0.65):
+        for rows in clusters(points, _OBJECT_GAP_M):
             tall = points[rows, 2].max() > _VAN_HEIGHT_M
             for shape, box, forwards in _classify_cluster(points[rows]):
                 x, y = self._middle(box) if shape == ClusterClass.VEHICLE else box[:2]
@@ -73,9 +78,9 @@ class TrafficStatistics:
         groups = np.where(shapes == ClusterClass.FRAGMENT, ActorGroup.PERSON, shapes)
         around = KDTree(places[vehicles])
         for row in np.flatnonzero(shapes <= ClusterClass.FRAGMENT):
-            others = vehicles[around.query_ball_point(places[row], 12)]
+            others = vehicles[around.query_ball_point(places[row], _LANE_REACH_M)]
             beside = (_unit(headings[others] + np.pi / 2).T * (places[row] - places[others])).sum(axis=1)
-            lane = others[np.abs(beside) < 1.4]
+            lane = others[np.abs(beside) < _HALF_LANE_M]
             if shapes[row] == ClusterClass.FRAGMENT and counts[lane].sum() > 1:
                 groups[row] = ActorGroup.VEHICLE
                 headings[row] = np.arctan2(doubled[lane, 1].sum(), doubled[lane, 0].sum()) / 2
@@ -124,12 +129,13 @@ def _classify_cluster(points: np.ndarray) -> Iterator[tuple[ClusterClass, Footpr
     if len(points) < 6 or top < 0.8 or points[:, 2].min() > 1.6:
         return
     box = footprint(points)
-    if box.length < 1.2:
+    if box.length < _PERSON_LENGTH_M:
         if 1.1 < top < 2.3:
             yield ClusterClass.PERSON, box, 0
         return
-    parts = [points[rows] for rows in clusters(points, 0.25)]
-    people = [part for part in parts if 1.4 < part[:, 2].max() < 2.2 and np.ptp(part[:, :2], axis=0).max() < 1.2]
+    parts = [points[rows] for rows in clusters(points, _PERSON_GAP_M)]
+    narrow = [part for part in parts if np.ptp(part[:, :2], axis=0).max() < _PERSON_LENGTH_M]
+    people = [part for part in narrow if 1.4 < part[:, 2].max() < 2.2]
     along, across = ((points[:, :2] - box[:2]) @ _unit(box.heading + turn) for turn in (0, np.pi / 2))
 
     def end_heights(depth_m: float) -> list[float]:
