@@ -15,7 +15,6 @@ _LOWEST_M = 0.5
 _LEAST_ROAD_USER_SCORE = 0.2
 _ROAD_USER_MARGIN_M = 0.4
 _FEWEST_CELLS = 12
-_SWAY_CELLS = [-1, 0, 1]  # a pole moves in the wind
 _LEAST_KEPT_SHARE = 0.15  # a fixed sensor keeps 0.3, even where its scans are thinned at random
 
 
@@ -41,5 +40,5 @@ def has_moved(first: np.ndarray, second: np.ndarray) -> bool:
     if sparser.sum() < _FEWEST_CELLS:
         return False
     shared_by_shift = np.fft.irfft2(np.fft.rfft2(denser) * np.fft.rfft2(sparser).conj()).round()
-    in_place = shared_by_shift[np.ix_(_SWAY_CELLS, _SWAY_CELLS)].max()
+    in_place = shared_by_shift[0, 0]
     return bool(in_place < shared_by_shift.max() or in_place < _LEAST_KEPT_SHARE * sparser.sum())
