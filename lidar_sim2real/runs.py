@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from lidar_sim2real import storage
@@ -23,6 +24,7 @@ from lidar_sim2real.outcome import Outcome
 from lidar_sim2real.processes import is_main_process
 from lidar_sim2real.reuse import reuse_key
 from lidar_sim2real.settings.arguments import checked, parameters_of
+from lidar_sim2real.settings.schema import explain
 
 Verb = Callable[..., Outcome]
 
@@ -44,7 +46,10 @@ def managed(verb: Verb) -> Verb:
         given |= signature.bind_partial(*positional).arguments
         others = {name: given.pop(name) for name in list(given) if takes_others and name not in fields}
         arguments = checked(verb.__name__, fields, given) | others
-        return perform(verb, arguments, lambda: verb(**arguments))
+        try:
+            return perform(verb, arguments, lambda: verb(**arguments))
+        except ValidationError as error:  # from a preset's file
+            raise InputError(explain(error)) from error
 
     return call
 

@@ -41,6 +41,9 @@ def test_options_are_checked_from_python_too():
         make(text="a", shards=0)
     with pytest.raises(InputError, match="Did you mean text"):
         make(txet="a")
+    Path("site.yaml").write_text("clutter: -1")
+    with pytest.raises(InputError, match="clutter: should be"):
+        lidar_sim2real.simulate(site="site.yaml")
     assert not Path("outputs").exists()
 
 

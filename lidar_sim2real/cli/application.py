@@ -11,7 +11,6 @@ from pathlib import Path
 from hydra._internal.hydra import Hydra
 from hydra.types import RunMode
 from omegaconf import DictConfig
-from pydantic import ValidationError
 
 from lidar_sim2real import extras, runs, settings
 from lidar_sim2real.cli import options, run, sweep, terminal, words
@@ -32,7 +31,7 @@ def execute(command: Namespace) -> int:
             return _compose_and_run(command)
     except BrokenPipeError:
         raise
-    except (ValidationError, OSError, MemoryError) as error:
+    except terminal.EXPLAINED_ERRORS as error:
         raise InputError(terminal.describe_error(error)) from error
 
 
@@ -54,15 +53,23 @@ def _compose_and_run(command: Namespace) -> int:
         print(run.to_yaml(arguments), end="")
         return 0
 
+    failures: list[Exception] = []
+
     def task(_: DictConfig) -> None:
         if config.hydra.job.chdir:
             arguments["out"] = Path.cwd()
-        outcome = run.run(command.verb, arguments, None if command.words else command.config)
+        try:
+            outcome = run.run(command.verb, arguments, None if command.words else command.config)
+        except terminal.EXPLAINED_ERRORS as error:  # Hydra would print all the overrides before our one line
+            failures.append(error)
+            return
         if runs.leads(options.load_verb(command.verb)):
             terminal.print_outcome(outcome)
 
     loader.checked = config
     hydra.run(loader.root, task, overrides)
+    if failures:
+        raise failures[0]
     return 0
 
 

@@ -24,7 +24,6 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
-from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from lidar_sim2real import progress, runs, storage
@@ -83,7 +82,7 @@ def run_job(verb: str, record: Path) -> int:
     leads = runs.leads(options.load_verb(verb))
     try:
         outcome = run.run(verb, options.arguments(verb, json.loads((record / _OPTIONS).read_bytes())))
-    except (InputError, ValidationError, OSError, MemoryError) as error:
+    except terminal.EXPLAINED_ERRORS as error:
         if leads:
             storage.write_json(record / _RESULT, {"error": terminal.describe_error(error)})
         raise

@@ -10,10 +10,12 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from lidar_sim2real import progress
+from lidar_sim2real.errors import InputError
 from lidar_sim2real.outcome import Outcome
 from lidar_sim2real.report.tables import Cell, format_cell
 from lidar_sim2real.settings.schema import explain
 
+EXPLAINED_ERRORS = (InputError, ValidationError, OSError, MemoryError)  # any other is a bug, and gets its traceback
 MOST_FILES_LISTED = 12
 
 

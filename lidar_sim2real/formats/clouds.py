@@ -18,7 +18,6 @@ from lidar_sim2real.formats.ply import parse_ply
 from lidar_sim2real.formats.raw import parse_raw
 from lidar_sim2real.formats.records import Fields, check_count, check_length
 from lidar_sim2real.geometry.points import with_viewpoint
-from lidar_sim2real.geometry.points import without_null_returns as without_null_returns
 
 SUFFIXES = (".bin", ".npy", ".pcd", ".ply")
 _INTENSITY_NAMES = ("intensity", "reflectivity", "reflectance", "scalar_intensity", "remission", "i")

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from lidar_sim2real.formats.clouds import read_cloud, without_null_returns
+from lidar_sim2real.formats.clouds import read_cloud
+from lidar_sim2real.geometry.points import without_null_returns
 
 SKETCH_SIZE = 256
 # Two real frames share about 5 % of their points; two thinnings of one frame to a quarter share a quarter.

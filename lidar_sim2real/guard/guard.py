@@ -11,8 +11,9 @@ import numpy as np
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats import lumpi
 from lidar_sim2real.formats.archive import exists
-from lidar_sim2real.formats.clouds import FrameFile, cloud_bytes, find_frames, without_null_returns
+from lidar_sim2real.formats.clouds import FrameFile, cloud_bytes, find_frames
 from lidar_sim2real.formats.kit import REFERENCE_FOLDER, TEST_FOLDER, Kit
+from lidar_sim2real.geometry.points import without_null_returns
 from lidar_sim2real.guard.content import KnownFrames, point_hashes, sketch_of
 from lidar_sim2real.guard.ids import ForbiddenIds, FrameId, is_in_lumpi_window
 from lidar_sim2real.guard.provenance import UT_LUMPI, Dataset, Provenance, RealFrame, Use

@@ -7,11 +7,11 @@ from pydantic import ValidationError
 
 from lidar_sim2real import progress
 from lidar_sim2real.errors import InputError
-from lidar_sim2real.formats.clouds import without_null_returns
 from lidar_sim2real.formats.labelled_sets import LabelledFile, Layout, open_layout
 from lidar_sim2real.formats.labelled_sets.simulated import Simulated
 from lidar_sim2real.geometry.boxes import LabelledFrame
 from lidar_sim2real.geometry.containment import count_inside
+from lidar_sim2real.geometry.points import without_null_returns
 from lidar_sim2real.guard.guard import Guard
 from lidar_sim2real.guard.provenance import UT_LUMPI, Dataset, Provenance, RealFrame, Use
 from lidar_sim2real.reuse import reuse_key

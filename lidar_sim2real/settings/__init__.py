@@ -19,11 +19,6 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
-    def digest(self) -> str:
-        import hashlib
-
-        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:16]
-
     def replace(self, **changes: Any) -> Self:
         return self.model_validate({**dict(self), **changes})
 

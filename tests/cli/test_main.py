@@ -124,8 +124,9 @@ def test_a_full_disk_is_explained_and_the_same_command_carries_on(track, monkeyp
     assert main([*track, "out=run", "max_lost_s=1"]) == 0
 
 
-def test_a_failed_run_leaves_its_config_and_spares_an_earlier_one(track):
+def test_a_failed_run_leaves_its_config_and_spares_an_earlier_one(track, capsys):
     assert main(["track", "detections=nowhere", "out=run"]) == 1
+    assert capsys.readouterr().err == "Error: nowhere does not exist.\n"
     assert "detections: nowhere" in Path("run/config.yaml").read_text()
     assert main([*track, "out=run"]) == 0
     earlier = Path("run/config.yaml").read_bytes()
