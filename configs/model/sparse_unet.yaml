@@ -10,5 +10,9 @@ defaults:
   - post_processing: box_voting
   - _self_
 
+# A full sweep has hundreds of faint proposals, which cost a fifth of the time and add nothing to AP.
+second_stage:
+  min_repeat_quality: 0.15
 post_processing:
+  faint_quality: 0.12
   confusable_classes: [[Car, Truck]]

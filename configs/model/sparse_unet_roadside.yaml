@@ -3,6 +3,9 @@ defaults: [sparse_unet, _self_]
 
 sensor_at_origin: false
 reach_m: 100
+second_stage:
+  min_repeat_quality: 0.02
 post_processing:
+  faint_quality: 0.0 # in a crowd, even faint proposals add a little AP
   confusable_classes: [[Car, Van, Truck, Bus], [Bicycle, Motorcycle, Person]]
   multi_label: true

@@ -1,7 +1,11 @@
 """Sparse building blocks."""
 
+from typing import Self
+
+import torch
 from torch import nn
 
+from lidar_sim2real.sparse.folded import FoldedConv
 from lidar_sim2real.sparse.layers import SparseConv, SubmanifoldConv
 from lidar_sim2real.sparse.norm import NormAct
 from lidar_sim2real.sparse.tensor import SparseTensor
@@ -14,8 +18,19 @@ class ConvNormAct(nn.Module):
         super().__init__()
         self.convolution = convolution
         self.norm = NormAct(len(convolution.weight))
+        self._folded: FoldedConv | None = None
+
+    def fold(self, dtype: torch.dtype) -> None:
+        """From now on detect in one pass on the CPU, with a copy of the present weights. `train()` ends that."""
+        self._folded = FoldedConv.of(self.convolution, self.norm, dtype)
+
+    def train(self, mode: bool = True) -> Self:
+        self._folded = None
+        return super().train(mode)
 
     def forward(self, grid: SparseTensor, skip: SparseTensor | None = None) -> SparseTensor:
+        if self._folded and self._folded.takes(grid):
+            return self._folded(grid, skip)
         grid = self.convolution(grid)
         return grid.with_features(self.norm(grid.features, None if skip is None else skip.features))
 

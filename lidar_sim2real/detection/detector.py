@@ -12,6 +12,7 @@ import torch
 from numpy.typing import ArrayLike
 
 from lidar_sim2real.detection.batch import Batch
+from lidar_sim2real.detection.blocks import ConvNormAct
 from lidar_sim2real.detection.loading import load_network
 from lidar_sim2real.detection.network import Network
 from lidar_sim2real.detection.views import View
@@ -22,7 +23,7 @@ from lidar_sim2real.geometry.plausibility import ImplausiblePoints, tolerate_odd
 from lidar_sim2real.guard.provenance import Provenance
 from lidar_sim2real.reuse import reuse_key
 from lidar_sim2real.simulation.config import Simulation
-from lidar_sim2real.sparse.precision import best_precision
+from lidar_sim2real.sparse.precision import best_dtype, best_precision
 from lidar_sim2real.training.checkpoint import Checkpoint
 
 Frame = TypeVar("Frame")
@@ -41,6 +42,9 @@ class Detector:
 
     def __init__(self, networks: Sequence[Network], provenance: Provenance, thorough: bool = False) -> None:
         self.networks = [network.eval() for network in networks]
+        for layer in (module for network in networks for module in network.modules()):
+            if isinstance(layer, ConvNormAct):
+                layer.fold(best_dtype("cpu"))
         self.provenance = provenance
         spec = networks[0].spec
         self.classes = list(spec.classes)

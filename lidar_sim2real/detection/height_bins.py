@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from lidar_sim2real.jit import kernel
+from lidar_sim2real.jit import inner_kernel, kernel
 
 _BINS = 16
 _BIN_M = 0.2
@@ -71,7 +71,7 @@ def height_bin_features(
     return cells, features
 
 
-@kernel
+@inner_kernel
 def _occupancy(
     points: np.ndarray, heights: np.ndarray, origin: np.ndarray, cell_m: float, span_m: tuple[float, float]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -94,7 +94,7 @@ def _occupancy(
     return point_cells, occupied, ground_seen
 
 
-@kernel
+@inner_kernel
 def _numbered(occupied: np.ndarray) -> np.ndarray:
     """Number the occupied cells from 1, in place, and list them."""
     cells = np.empty((occupied.sum(), 2), np.int32)
@@ -108,7 +108,7 @@ def _numbered(occupied: np.ndarray) -> np.ndarray:
     return cells
 
 
-@kernel
+@inner_kernel
 def _normalise(pillar: np.ndarray) -> None:
     """Turn sums into means, and bring all values near 1."""
     for level in range(_BINS):
@@ -124,7 +124,7 @@ def _normalise(pillar: np.ndarray) -> None:
     pillar[_TOP] = pillar[_TOP] / 2 - 0.5
 
 
-@kernel
+@inner_kernel
 def _add_viewpoint(pillar: np.ndarray, x: float, y: float) -> None:
     distance = math.hypot(x, y) + 1e-3
     pillar[_BEARING] = x / distance

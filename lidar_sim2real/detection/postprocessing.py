@@ -35,6 +35,9 @@ class BoxVoting(PostProcessor):
     sensor_at_origin: bool
     min_proposal_logit: float = -3.0
     max_boxes: Annotated[int, Field(ge=1, le=1000)] = 400
+    # Detection takes proposals under `faint_quality` only until it has `max_with_faint` in all.
+    faint_quality: Share = 0.0
+    max_with_faint: Annotated[int, Field(ge=0, le=1000)] = 100
     votes_per_box: Annotated[int, Field(ge=1, le=100)] = 40  # at most this times the limit enter the first NMS
     proposal_nms_iou: Share = 0.3
     nms_iou: Share = 0.12
@@ -58,11 +61,15 @@ class BoxVoting(PostProcessor):
         )
 
     def propose(self, predictions: Predictions, limit: int | None = None) -> Candidates:
-        limit = limit or self.max_boxes
+        most = limit or self.max_boxes
         rows = (predictions.quality_logits > self.min_proposal_logit).nonzero()[:, 0]
         order = predictions.quality_logits[rows].argsort(descending=True, stable=True)
-        best = predictions[rows[order[: limit * self.votes_per_box]]]
-        return self._vote(best.candidates(), self.proposal_nms_iou, limit)[0]
+        best = predictions[rows[order[: most * self.votes_per_box]]]
+        proposals = self._vote(best.candidates(), self.proposal_nms_iou, most)[0]
+        if limit:
+            return proposals
+        is_early = np.arange(len(proposals.boxes)) < self.max_with_faint
+        return proposals[is_early | (proposals.qualities >= self.faint_quality)]
 
     def finish(self, views: list[Candidates]) -> Boxes:
         views = [self._vote(view, self.nms_iou, self.max_boxes)[0] for view in views]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lidar_sim2real.detection.batch import PreparedFrame
-from lidar_sim2real.jit import kernel
+from lidar_sim2real.jit import inner_kernel, kernel
 
 _BINS = 16  # of height, for occupancy
 _BANDS = 4  # of height, for finer features
@@ -87,7 +87,7 @@ def _pool(buckets: _Buckets, boxes: np.ndarray, grid: RoiGrid) -> tuple[np.ndarr
     return cells[:count], features[:count]
 
 
-@kernel
+@inner_kernel
 def _accumulate(buckets: _Buckets, box: np.ndarray, grid: RoiGrid, sums: np.ndarray) -> None:
     """Add the points of one box's region to the sums of its cells."""
     points, starts, first_x, first_y, rows, columns = buckets
@@ -109,8 +109,8 @@ def _accumulate(buckets: _Buckets, box: np.ndarray, grid: RoiGrid, sums: np.ndar
                 continue
             i, j = int(along), int(across)
             level = up * (_BINS - 1)
-            sums[i, j, _OCCUPANCY + int(level)] += 1 - level % 1
-            sums[i, j, _OCCUPANCY + int(level) + 1] += level % 1
+            sums[i, j, _OCCUPANCY + int(level)] += 1 - (level - int(level))
+            sums[i, j, _OCCUPANCY + int(level) + 1] += level - int(level)
             band = int(up * _BANDS)
             sums[i, j, _OFFSET_ALONG + band] += along - i - 0.5
             sums[i, j, _OFFSET_ACROSS + band] += across - j - 0.5
@@ -119,7 +119,7 @@ def _accumulate(buckets: _Buckets, box: np.ndarray, grid: RoiGrid, sums: np.ndar
             sums[i, j, _BOTTOM] = max(sums[i, j, _BOTTOM], 1 - up)
 
 
-@kernel
+@inner_kernel
 def _squares(middle_m: float, reach_m: float, count: int) -> tuple[int, int]:
     """The range of squares that an interval touches, along one axis."""
     first = int((middle_m - reach_m) / _BUCKET_M)
@@ -127,7 +127,7 @@ def _squares(middle_m: float, reach_m: float, count: int) -> tuple[int, int]:
     return min(max(first, 0), count), min(max(end, 0), count)
 
 
-@kernel
+@inner_kernel
 def _summarise(sums: np.ndarray, i: int, j: int, features: np.ndarray, row: int) -> None:
     """Turn a cell's sums into features near 1, and clear it for the next box."""
     for level in range(_OCCUPANCY, _OCCUPANCY + _BINS):

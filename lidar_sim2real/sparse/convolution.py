@@ -1,5 +1,6 @@
 """Our back end: a differentiable convolution over a neighbour table."""
 
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -11,7 +12,15 @@ from lidar_sim2real.sparse.tensor import Neighbours
 
 def convolve(features: Tensor, weight: Tensor, neighbours: Neighbours) -> Tensor:
     """Apply (out, *taps, in) weights, in the dtype of the features."""
-    return _Convolution.apply(features.contiguous(), weight.flatten(1, -2).permute(1, 2, 0), neighbours)
+    features = features.contiguous()
+    weight = weight.flatten(1, -2).permute(1, 2, 0)
+    if torch.is_grad_enabled():
+        return _Convolution.apply(features, weight, neighbours)
+    return _kernels(features).convolve(features, weight, neighbours)
+
+
+def _kernels(features: Tensor) -> ModuleType:
+    return fused if simd.supports(features) else portable
 
 
 class _Convolution(torch.autograd.Function):
@@ -19,8 +28,7 @@ class _Convolution(torch.autograd.Function):
     def forward(context: Any, features: Tensor, weight: Tensor, neighbours: Neighbours) -> Tensor:
         context.save_for_backward(features, weight)
         context.neighbours = neighbours
-        context.kernels = fused if simd.supports(features) else portable
-        return context.kernels.convolve(features, weight, neighbours.table)
+        return _kernels(features).convolve(features, weight, neighbours)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
@@ -28,10 +36,10 @@ class _Convolution(torch.autograd.Function):
         features, weight = context.saved_tensors
         neighbours = context.neighbours
         gradient = gradient.contiguous()
-        kernels = context.kernels
+        kernels = _kernels(features)
         grad_features = grad_weight = None
         if context.needs_input_grad[0]:  # a gather over the transposed table, so nothing is ever scattered
-            grad_features = kernels.convolve(gradient, weight.transpose(1, 2), neighbours.transposed.table)
+            grad_features = kernels.convolve(gradient, weight.transpose(1, 2), neighbours.transposed)
         if context.needs_input_grad[1]:
-            grad_weight = kernels.weight_gradient(features, gradient, neighbours.table).to(weight.dtype)
+            grad_weight = kernels.weight_gradient(features, gradient, neighbours).to(weight.dtype)
         return grad_features, grad_weight, None

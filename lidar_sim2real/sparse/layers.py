@@ -11,7 +11,7 @@ from lidar_sim2real.sparse import spconv_backend
 from lidar_sim2real.sparse.convolution import convolve
 from lidar_sim2real.sparse.neighbours import Window
 from lidar_sim2real.sparse.precision import compute_dtype
-from lidar_sim2real.sparse.tensor import SparseTensor
+from lidar_sim2real.sparse.tensor import Neighbours, Sites, SparseTensor
 
 Backend = Literal["auto", "native", "spconv"]
 PerAxis = int | Sequence[int]
@@ -33,7 +33,12 @@ class SparseConv(nn.Module):
         features = tensor.features
         if (features.shape[1], len(tensor.shape)) != (self.weight.shape[-1], len(self.window.size)):
             raise ValueError(f"{self} got {features.shape[1]} channels on a {len(tensor.shape)}D grid.")
-        output = self._convolve(tensor.with_features(features.to(compute_dtype(features))))
+        tensor = tensor.with_features(features.to(compute_dtype(features)))
+        if self.uses_spconv(tensor):
+            output = self._through_spconv(tensor)
+        else:
+            neighbours, sites = self.neighbours(tensor.sites)
+            output = tensor.with_features(convolve(tensor.features, self.weight, neighbours), sites)
         if self.bias is None:
             return output
         return output.with_features(output.features + self.bias.to(output.features.dtype))
@@ -41,12 +46,16 @@ class SparseConv(nn.Module):
     def extra_repr(self) -> str:
         return f"{self.weight.shape[-1]}, {len(self.weight)}, {self.window}"
 
-    def _convolve(self, tensor: SparseTensor) -> SparseTensor:
+    def neighbours(self, sites: Sites) -> tuple[Neighbours, Sites]:
+        """The input rows that each output reads, and the output's sites."""
         raise NotImplementedError
 
-    def _uses_spconv(self, tensor: SparseTensor) -> bool:
+    def _through_spconv(self, tensor: SparseTensor) -> SparseTensor:
+        raise NotImplementedError
+
+    def uses_spconv(self, tensor: SparseTensor) -> bool:
         # spconv raises on empty input, and reads one-tap weights in another layout.
-        if not len(tensor.features) or math.prod(self.window.size) == 1:
+        if not tensor.features.numel() or math.prod(self.window.size) == 1:
             return False
         if self.backend == "auto":
             return tensor.features.is_cuda and spconv_backend.supports_cuda()
@@ -62,10 +71,14 @@ class SubmanifoldConv(SparseConv):
         size = _per_axis(kernel_size, dims)
         super().__init__(in_channels, out_channels, Window(size, (1,) * dims, tuple(k // 2 for k in size)), bias)
 
-    def _convolve(self, tensor: SparseTensor) -> SparseTensor:
-        if self._uses_spconv(tensor) and all(k % 2 for k in self.window.size):  # spconv has only odd kernels
-            return spconv_backend.submanifold(tensor, self.weight, self.window)
-        return tensor.with_features(convolve(tensor.features, self.weight, tensor.sites.within(self.window)))
+    def neighbours(self, sites: Sites) -> tuple[Neighbours, Sites]:
+        return sites.within(self.window), sites
+
+    def uses_spconv(self, tensor: SparseTensor) -> bool:
+        return super().uses_spconv(tensor) and all(k % 2 for k in self.window.size)  # spconv has only odd kernels
+
+    def _through_spconv(self, tensor: SparseTensor) -> SparseTensor:
+        return spconv_backend.submanifold(tensor, self.weight, self.window)
 
 
 class StridedConv(SparseConv):
@@ -88,11 +101,12 @@ class StridedConv(SparseConv):
         window = Window(_per_axis(kernel_size, dims), _per_axis(stride, dims), _per_axis(padding, dims))
         super().__init__(in_channels, out_channels, window, bias)
 
-    def _convolve(self, tensor: SparseTensor) -> SparseTensor:
-        if self._uses_spconv(tensor):
-            return spconv_backend.strided(tensor, self.weight, self.window)
-        sites = tensor.sites.coarser(self.window)
-        return tensor.with_features(convolve(tensor.features, self.weight, sites.from_finer), sites)
+    def neighbours(self, sites: Sites) -> tuple[Neighbours, Sites]:
+        coarser = sites.coarser(self.window)
+        return coarser.from_finer, coarser
+
+    def _through_spconv(self, tensor: SparseTensor) -> SparseTensor:
+        return spconv_backend.strided(tensor, self.weight, self.window)
 
 
 class InverseConv(SparseConv):
@@ -103,14 +117,17 @@ class InverseConv(SparseConv):
     ) -> None:
         super().__init__(in_channels, out_channels, Window(_per_axis(kernel_size, dims), (), ()), bias)
 
-    def _convolve(self, tensor: SparseTensor) -> SparseTensor:
-        origin = tensor.sites.origin
-        if origin is None or origin[1].size != self.window.size:
+    def neighbours(self, sites: Sites) -> tuple[Neighbours, Sites]:
+        finer, _ = self._origin(sites)
+        return sites.from_finer.transposed, finer
+
+    def _through_spconv(self, tensor: SparseTensor) -> SparseTensor:
+        return spconv_backend.inverse(tensor, self.weight, *self._origin(tensor.sites))
+
+    def _origin(self, sites: Sites) -> tuple[Sites, Window]:
+        if sites.origin is None or sites.origin[1].size != self.window.size:
             raise ValueError(f"InverseConv needs sites made by a StridedConv with kernel size {self.window.size}.")
-        if self._uses_spconv(tensor):
-            return spconv_backend.inverse(tensor, self.weight, *origin)
-        features = convolve(tensor.features, self.weight, tensor.sites.from_finer.transposed)
-        return tensor.with_features(features, origin[0])
+        return sites.origin
 
 
 def set_backend(model: nn.Module, backend: Backend) -> None:

@@ -6,12 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lidar_sim2real.sparse.tensor import Neighbours
+
 CHUNK_BYTES = {"cpu": 1 << 20}  # gathered rows stay in the cache; other devices want few large products
 LARGE_CHUNK_BYTES = 1 << 28
 
 
-def convolve(features: Tensor, weight: Tensor, table: np.ndarray) -> Tensor:
+def convolve(features: Tensor, weight: Tensor, neighbours: Neighbours) -> Tensor:
     """Sum over taps of `features[table[tap]] @ weight[tap]`, with (taps, in, out) weights."""
+    table = neighbours.table
     matrix = weight.to(features.dtype).flatten(0, 1)
     output = features.new_empty(table.shape[1], weight.shape[2])
     for rows, gathered in _gather(features, table):
@@ -19,8 +22,9 @@ def convolve(features: Tensor, weight: Tensor, table: np.ndarray) -> Tensor:
     return output
 
 
-def weight_gradient(features: Tensor, gradient: Tensor, table: np.ndarray) -> Tensor:
+def weight_gradient(features: Tensor, gradient: Tensor, neighbours: Neighbours) -> Tensor:
     """`features[table[tap]].T @ gradient` for each tap, as (taps, in, out), summed in float32 or better."""
+    table = neighbours.table
     dtype = torch.promote_types(features.dtype, torch.float32)
     total = features.new_zeros(len(table) * features.shape[1], gradient.shape[1], dtype=dtype)
     for rows, gathered in _gather(features, table):

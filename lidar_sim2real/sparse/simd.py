@@ -25,6 +25,8 @@ HAS_BFLOAT16 = "+avx512bf16" in CPU_FEATURES
 # A tile of TILE_ROWS × two vectors of sums has to fit in the registers.
 LANES = 16 if "+avx512f" in CPU_FEATURES else 8
 TILE_ROWS = 8 if LANES == 16 else 6
+# The numbers of vectors of sums that `add_lines` can hold. Fewer than four leave the multipliers waiting.
+PANEL_VECTORS = (12, 8, 6, 4, 1)
 
 _FLOATS, _WORDS, _HALVES = (ir.VectorType(lane, LANES) for lane in (ir.FloatType(), ir.IntType(32), ir.IntType(16)))
 
@@ -63,6 +65,9 @@ class _Emitter:
         if isinstance(kind, types.Array):
             return self.context.make_array(kind)(self.context, self.builder, value).data
         return self.context.cast(self.builder, value, kind, types.intp) if isinstance(kind, types.Integer) else value
+
+    def unpack(self, kinds: types.BaseTuple, value: ir.Value) -> list[ir.Value]:
+        return list(map(self.argument, kinds, cgutils.unpack_tuple(self.builder, value)))
 
     def at(self, pointer: ir.Value, *offsets: ir.Value | int) -> ir.Value:
         for offset in offsets:
@@ -142,6 +147,59 @@ def where_positive(_: Any, condition: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def nonzero_bits(_: Any, array: Any, offset: Any) -> Any:
+    """A bit for each float32 of the vector at `offset`, set unless it is zero."""
+
+    def emit(code: _Emitter, data: ir.Value, index: ir.Value) -> ir.Value:
+        lanes = code.builder.fcmp_unordered("!=", code.read(code.at(data, index), _FLOATS), _FLOATS(None))
+        return code.builder.zext(code.builder.bitcast(lanes, ir.IntType(LANES)), cgutils.intp_t)
+
+    return _typed(types.intp, (array, offset), emit)
+
+
+@intrinsic
+def add_lines(_: Any, vectors: Any, sums: Any, bits: Any, factors: Any, lines: Any) -> Any:
+    """`sums[c] += factors[b] * lines[b, c]` for each set bit b, in registers, over one of `PANEL_VECTORS` vectors.
+
+    sums and factors are (array, start), and lines is (array, start, step of b).
+    """
+
+    def emit_loop(code: _Emitter, count: int, out: ir.Value, word: ir.Value, scalars: ir.Value, *matrix: Any) -> None:
+        build = code.builder
+        first_line, step = matrix
+        places = [code.at(out, vector * LANES) for vector in range(count)]
+        totals = [cgutils.alloca_once_value(build, code.read(place, _FLOATS)) for place in places]
+        remaining = cgutils.alloca_once_value(build, word)
+        test, body, end = (build.append_basic_block() for _ in range(3))
+        build.branch(test)
+        build.position_at_end(test)
+        left = build.load(remaining)
+        build.cbranch(cgutils.is_true(build, left), body, end)
+        build.position_at_end(body)
+        bit = build.cttz(left, cgutils.true_bit)
+        build.store(build.and_(left, build.sub(left, left.type(1))), remaining)
+        factor = code.splat(build.load(code.at(scalars, bit)))
+        line = code.at(first_line, build.mul(bit, step))
+        for vector, total in enumerate(totals):
+            values = code.read(code.at(line, vector * LANES), _FLOATS)
+            build.store(code.multiply_add(build.load(total), factor, values), total)
+        build.branch(test)
+        build.position_at_end(end)
+        for place, total in zip(places, totals, strict=True):
+            code.write(place, build.load(total))
+
+    def emit(code: _Emitter, count: ir.Value, *values: ir.Value) -> None:
+        out = code.at(*code.unpack(sums, values[0]))
+        scalars = code.at(*code.unpack(factors, values[2]))
+        *start, step = code.unpack(lines, values[3])
+        for option in PANEL_VECTORS:
+            with code.builder.if_then(code.builder.icmp_signed("==", count, count.type(option))):
+                emit_loop(code, option, out, values[1], scalars, code.at(*start), step)
+
+    return _typed(types.none, (vectors, sums, bits, factors, lines), emit)
+
+
+@intrinsic
 def interleave(_: Any, words: Any, offset: Any, halves: Any, low: Any, high: Any) -> Any:
     """Pair the bfloat16 vectors at `low` and `high`, lane by lane."""
 
@@ -177,10 +235,10 @@ def _define_tile(vectors: int) -> Any:
 
         def emit(code: _Emitter, *values: ir.Value) -> None:
             build = code.builder
-            (out, column), (a, a_step), (b, b_start, b_step), (out_rows, a_rows, first) = (
-                map(code.argument, kinds, cgutils.unpack_tuple(build, value))
-                for kinds, value in zip((sums, left, right, rows), values, strict=False)
-            )
+            out, column = code.unpack(sums, values[0])
+            a, a_step = code.unpack(left, values[1])
+            b, b_start, b_step = code.unpack(right, values[2])
+            out_rows, a_rows, first = code.unpack(rows, values[3])
             lanes = _FLOATS if left[0].dtype == types.float32 else _WORDS
             starts = [code.at(a, build.load(code.at(a_rows, first, row))) for row in range(TILE_ROWS)]
             totals = {key: cgutils.alloca_once(build, _FLOATS) for key in np.ndindex(TILE_ROWS, vectors)}

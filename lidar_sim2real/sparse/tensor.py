@@ -1,7 +1,6 @@
 """Features on the occupied cells of a grid."""
 
 from collections.abc import Sequence
-from copy import copy
 from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
@@ -43,14 +42,16 @@ class Sites:
     @cached_property
     def cells(self) -> np.ndarray:
         cells = self.coordinates.cpu().numpy()
-        if self.origin is None and ((cells < 0).any() or (cells >= (self.batch_size, *self.shape)).any()):
+        sizes = self.batch_size, *self.shape
+        is_outside = (axis.min() < 0 or axis.max() >= size for axis, size in zip(cells.T, sizes, strict=True))
+        if self.origin is None and len(cells) and any(is_outside):
             raise ValueError(f"Coordinates lie outside {self.batch_size} grids of shape {self.shape}.")
         return cells
 
     def within(self, window: Window) -> Neighbours:
         """Neighbours among these sites, for a layer that keeps them."""
         if window not in self._within:
-            table = find_neighbours(self.cells, self.shape, self.cells, window)
+            table = find_neighbours(self.cells, self.shape, self.batch_size, self.cells, window)
             self._within[window] = Neighbours(table, len(self.cells))
         return self._within[window]
 
@@ -67,7 +68,8 @@ class Sites:
         """The neighbours of the strided layer that made these sites."""
         assert self.origin is not None
         finer, window = self.origin
-        return Neighbours(find_neighbours(finer.cells, finer.shape, self.cells, window), len(finer.cells))
+        table = find_neighbours(finer.cells, finer.shape, self.batch_size, self.cells, window)
+        return Neighbours(table, len(finer.cells))
 
 
 class SparseTensor:
@@ -103,10 +105,10 @@ class SparseTensor:
 
     def with_features(self, features: Tensor, sites: Sites | None = None) -> "SparseTensor":
         """New features on the same sites, sharing their neighbour tables."""
-        result = copy(self)
+        result = object.__new__(type(self))
         result.features = features
         result.sites = sites or self.sites
-        if len(features) != len(result.coordinates):
+        if features.shape[0] != result.coordinates.shape[0]:
             raise ValueError(f"Got {len(features)} rows of features for {len(result.coordinates)} sites.")
         return result
 

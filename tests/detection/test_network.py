@@ -8,8 +8,11 @@ import torch
 
 from lidar_sim2real import Boxes, InputError
 from lidar_sim2real.detection.batch import Batch
+from lidar_sim2real.detection.coders import ResidualCoder
 from lidar_sim2real.detection.config import Model, NetworkSpec
 from lidar_sim2real.detection.network import Network
+from lidar_sim2real.detection.postprocessing import BoxVoting
+from lidar_sim2real.detection.structures import Predictions
 from lidar_sim2real.parts import Part
 from lidar_sim2real.settings import CONFIGS
 from lidar_sim2real.settings.yaml_files import read_yaml
@@ -43,7 +46,9 @@ def presets():
 
 @pytest.mark.parametrize("name", FORMAT_1)
 def test_a_model_file_of_format_1_builds_the_same_network_as_its_preset(name, presets):
-    assert network(FORMAT_1[name] | {"kin": [["Car", "Truck"]]}).stored_spec() == network(presets[name]).stored_spec()
+    shortcuts = {"second_stage": {"min_repeat_quality": 0.15}, "post_processing": {"faint_quality": 0.12}}
+    stored = FORMAT_1[name] | {"kin": [["Car", "Truck"]]} | (shortcuts if name == "sparse_unet" else {})
+    assert network(stored).stored_spec() == network(presets[name]).stored_spec()
 
 
 def test_overrides_in_one_style_apply_to_a_model_in_the_other(presets):
@@ -122,3 +127,18 @@ def test_a_part_that_cannot_work_is_named(role, change, message, presets):
     model = presets["sparse_unet"]
     with pytest.raises(InputError, match=message):
         network(model, **{role: getattr(model, role).root | change})
+
+
+def test_detection_takes_faint_proposals_only_to_fill_up():
+    qualities = torch.tensor([0.9, 0.5, 0.2, 0.1, 0.09, 0.08])
+    references = torch.tensor([[10.0 * row, 0, 0, 2, 2, 2, 0] for row in range(6)], dtype=torch.float64)
+    coder = ResidualCoder()
+    rows = torch.arange(6)
+    codes = coder.encode(references, references).float()
+    predictions = Predictions(references, qualities.logit(), codes, torch.zeros(6, 1), rows * 0, rows, coder)
+
+    def count(max_with_faint, limit=None):
+        voting = BoxVoting({"Car": "car"}, False, faint_quality=0.12, max_with_faint=max_with_faint)
+        return len(voting.propose(predictions, limit).boxes)
+
+    assert [count(0), count(4), count(100), count(0, limit=5)] == [3, 4, 6, 5]

@@ -7,6 +7,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from lidar_sim2real.detection.blocks import ConvNormAct
 from lidar_sim2real.sparse import spconv_backend
 from lidar_sim2real.sparse.layers import InverseConv, StridedConv, SubmanifoldConv, set_backend
 from lidar_sim2real.sparse.tensor import SparseTensor
@@ -177,3 +178,38 @@ def test_bad_coordinates_are_refused(cells, cause):
 def test_inverse_needs_its_strided_layer():
     with pytest.raises(ValueError, match="StridedConv"):
         InverseConv(8, 8)(random_tensor((8, 8), 8))
+
+
+@pytest.mark.parametrize("channels", [(32, 32), (64, 96), (136, 128), (16, 160), (8, 48), (32, 40)])
+def test_features_with_many_zeros_give_the_same_products(channels, threads):
+    tensor = random_tensor((40, 45), channels[0])
+    after_relu = tensor.with_features(tensor.features.detach().relu().requires_grad_())
+    for layer in (SubmanifoldConv(*channels, bias=True), StridedConv(*channels, 3, 2, 1, bias=True)):
+        inputs = [after_relu.features, *layer.parameters()]
+        assert_matches(layer(after_relu), dense_convolution(layer, after_relu), inputs, 1e-5)
+
+
+def test_a_grid_too_large_to_hold_has_the_same_neighbours():
+    small = random_tensor((20, 21), 8)
+    large = SparseTensor(small.features, small.coordinates, (20_000, 20_000), 2)
+    layer = SubmanifoldConv(8, 8)
+    assert torch.equal(layer(large).features, layer(small).features)
+    with pytest.raises(ValueError, match="same coordinates"):
+        layer(SparseTensor(small.features[:2], small.coordinates[[0, 0]], large.shape, 2))
+
+
+@pytest.mark.parametrize("widths", [(32, 32), (5, 16), (16, 7)])
+def test_a_folded_layer_gives_what_its_parts_give_until_it_trains_again(widths):
+    tensor = random_tensor((30, 30), widths[0])
+    tensor = tensor.with_features(tensor.features.detach().relu())
+    skip = tensor.with_features(torch.randn(len(tensor.features), widths[1]))
+    layer = ConvNormAct(SubmanifoldConv(*widths, bias=True))
+    for values in (layer.norm.weight, layer.norm.bias, layer.norm.running_mean, layer.norm.running_var):
+        nn.init.uniform_(values, 0.2, 2)
+    with torch.no_grad():
+        expected = [layer.eval()(tensor, each).features for each in (None, skip)]
+        layer.fold(torch.float32)
+        for each, wanted in zip((None, skip), expected, strict=True):
+            assert_close(layer(tensor, each).features, wanted, 1e-5)
+        layer.train().norm.bias.fill_(-1e6)
+        assert not layer.eval()(tensor).features.any()
