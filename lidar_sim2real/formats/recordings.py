@@ -40,7 +40,7 @@ def open_recordings(frames: Frames, poses: str | Path | None, rate_hz: float) ->
     trajectories = {} if poses is None else named_like(find_trajectories(poses), frames)
     if poses is not None and not trajectories:
         raise InputError(f"{poses} holds no poses: files like result_9048_1_frame/233_pose.txt, or a poses.txt.")
-    recordings = {}
+    recordings: dict[str, Recording] = {}
     for sequence, ids in frames.items():
         if poses is not None and sequence not in trajectories:
             raise InputError(f"{poses} has no poses for sequence {sequence}, only for {', '.join(trajectories)}.")

@@ -118,7 +118,7 @@ def touching_radii(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def _overlaps(
     first: np.ndarray, second: np.ndarray, index: PlaceIndex, radii: np.ndarray, min_iou: float, bev: bool
 ) -> np.ndarray:
-    found = []
+    found: list[tuple[float, float, float]] = []
     near = np.empty(len(second), np.int64)
     scratch = np.empty((2, 16, 2))
     for row in range(len(first)):

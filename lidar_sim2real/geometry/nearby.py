@@ -71,7 +71,7 @@ def check_pair_count(count: int) -> None:
 
 @kernel
 def _near_pairs(circles: np.ndarray, index: PlaceIndex) -> np.ndarray:
-    found = []
+    found: list[tuple[int, int]] = []
     near = np.empty(len(index.rows), np.int64)
     for circle in range(len(circles)):
         if len(found) > MAX_PAIRS:
