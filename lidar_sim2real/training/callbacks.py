@@ -50,13 +50,14 @@ class _WithProgress(pl.Callback):
 
 
 class LossCurves(_WithProgress):
-    """Logs the mean losses every `log_every_n_steps`, and ends a run that has diverged.
+    """Logs the mean losses `every_n_steps`, and ends a run that has diverged.
 
     In between, losses stay on the device, so that a step never waits for it.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, every_n_steps: int) -> None:
         super().__init__()
+        self._every_n_steps = every_n_steps
         self._unlogged: defaultdict[str, list[Tensor]] = defaultdict(list)
         self._seconds = 0.0  # of training, without validation
         self._note = ""
@@ -75,7 +76,7 @@ class LossCurves(_WithProgress):
         self._seconds += now - self._timed_at
         self._timed_at = now
         if trainer.global_step > self._task.completed:  # and not still accumulating gradients
-            if trainer.global_step % trainer.log_every_n_steps == 0:
+            if trainer.global_step % self._every_n_steps == 0:
                 self._log_losses(trainer)
                 module.log("step", float(trainer.global_step))  # puts other callbacks' values into the same row
             self._task.advance(note=self._note)

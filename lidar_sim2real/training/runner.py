@@ -91,7 +91,8 @@ def _train_and_validate(
     workers, threads = _share_cores(experiment.trainer)
     data = TrainingDataModule(job.blocks, job.validation_sets, workers)
     with _torch_and_lightning_set_up(threads), resuming.stopping_on_signals():
-        callbacks = [LossCurves(), validation, *build_callbacks(experiment), resuming]
+        losses = LossCurves(experiment.trainer.log_every_n_steps)
+        callbacks = [losses, validation, *build_callbacks(experiment), resuming]
         trainer = build_trainer(experiment, callbacks, curves, out)
         if not is_finished:
             _fit(trainer, module, data, state)

@@ -41,7 +41,7 @@ def build_trainer(experiment: Experiment, callbacks: Sequence[pl.Callback], curv
     def has(kind: type) -> bool:
         return any(isinstance(callback, kind) for callback in callbacks)
 
-    defaults = {
+    defaults: dict[str, Any] = {
         "strategy": "ddp_find_unused_parameters_true" if settings.ranks > 1 else "auto",
         "plugins": _cluster_environment(settings),
         "enable_checkpointing": has(Checkpoint),
@@ -50,7 +50,7 @@ def build_trainer(experiment: Experiment, callbacks: Sequence[pl.Callback], curv
         "num_sanity_val_steps": 0,
     }
     chosen = _chosen_arguments(settings)
-    decided = {
+    decided: dict[str, Any] = {
         "accelerator": accelerator,
         "num_nodes": settings.nodes,
         "precision": settings.precision or _best_precision(accelerator),
