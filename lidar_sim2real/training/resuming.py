@@ -14,6 +14,7 @@ import pytorch_lightning as pl
 from pytorch_lightning.utilities import rank_zero_only
 
 from lidar_sim2real import storage
+from lidar_sim2real.errors import InputError
 from lidar_sim2real.processes import is_main_process
 from lidar_sim2real.training.callbacks import check_weights
 from lidar_sim2real.training.loggers import MetricsCsv
@@ -69,6 +70,13 @@ class ResumeState(pl.Callback):
 
     def setup(self, trainer: pl.Trainer, module: pl.LightningModule, stage: str) -> None:
         self._launcher = trainer.strategy.launcher
+        # Each rank finds the state by itself. Ranks that started at different steps would wait for each other for ever.
+        own = (self._path.name, stage == "fit" and self._path.exists())
+        if not trainer.strategy.reduce_boolean_decision(trainer.strategy.broadcast(own) == own, all=True):
+            raise InputError(
+                "The ranks don't see the same code, input files and folder. If one was edited as they started, "
+                "run the command again."
+            )
 
     def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         self._handle_signals()  # in place of Lightning's handler, which would stop without saving
