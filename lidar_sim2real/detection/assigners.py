@@ -3,16 +3,16 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
 from lidar_sim2real.detection.iou import iou_matrix
-from lidar_sim2real.detection.structures import Labels, Predictions, Targets
+from lidar_sim2real.detection.structures import BACKGROUND, Labels, Predictions, Targets
 from lidar_sim2real.simulation.config import Share
 from lidar_sim2real.sparse.precision import full_precision
-
-BACKGROUND = -1
+from lidar_sim2real.sparse.transfers import to_device, to_host
 
 
 class Assigner(ABC):
@@ -30,15 +30,20 @@ class Assigner(ABC):
         """The targets of a whole batch."""
         matches = torch.full_like(predictions.frames, BACKGROUND)
         weights = torch.ones_like(matches, dtype=torch.float32)
-        for frame in labels.frames.unique():
-            rows = (predictions.frames == frame).nonzero()[:, 0]
-            label_rows = (labels.frames == frame).nonzero()[:, 0]
-            if len(rows):
+        # Frames beyond the last one with both predictions and labels are all background.
+        for rows, label_rows in zip(_rows_by_frame(predictions.frames), _rows_by_frame(labels.frames), strict=False):
+            if len(rows) and len(label_rows):
                 with full_precision(rows.device):
                     own_matches, weights[rows] = self.assign(predictions[rows], labels[label_rows])
                 matches[rows] = torch.where(own_matches == BACKGROUND, BACKGROUND, label_rows[own_matches])
-        positives = (matches != BACKGROUND).nonzero()[:, 0]
-        return Targets(positives, matches[positives], labels[matches[positives]], weights)
+        return Targets(matches, weights, labels)
+
+
+def _rows_by_frame(frames: Tensor) -> tuple[Tensor, ...]:
+    """From the (N,) frame of each row, the rows of frame 0, of frame 1 and so on."""
+    on_host = to_host(frames)[0].numpy()
+    rows = to_device(np.argsort(on_host, kind="stable"), frames.device)
+    return rows.split(np.bincount(on_host, minlength=1).tolist())
 
 
 @dataclass

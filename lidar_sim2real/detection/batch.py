@@ -13,6 +13,7 @@ from torch.nn import functional
 from lidar_sim2real.detection.structures import Labels
 from lidar_sim2real.geometry.ground import HeightField
 from lidar_sim2real.sparse.tensor import SparseTensor
+from lidar_sim2real.sparse.transfers import to_device
 
 _HOST = torch.device("cpu")
 
@@ -47,7 +48,7 @@ class Batch:
         """The encoder's cells and features."""
         shape = np.max([frame.shape for frame in self.frames], axis=0)
         cells = [frame.cells for frame in self.frames]
-        coordinates = np.column_stack([frame_indices(cells), np.concatenate(cells)])
+        coordinates = np.column_stack([frame_indices(cells).astype(np.int32), np.concatenate(cells)])
         features = np.concatenate([frame.features for frame in self.frames])
         return SparseTensor(self.tensor(features), self.tensor(coordinates), shape.tolist(), len(self.frames))
 
@@ -60,7 +61,7 @@ class Batch:
         )
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.device)
+        return to_device(array, self.device)
 
     def positions(self, coordinates: Tensor, cell_m: float) -> Tensor:
         """(N, 3) float64 places on the ground, under the middles of cells with (N, 3) coordinates `[frame, i, j]`."""
@@ -74,7 +75,7 @@ class Batch:
         heights, layouts = self._ground
         layout = layouts[frames]
         cells = torch.column_stack([frames, (xy - layout[:, :2]) / layout[:, 2:]])
-        last_cells = (cells.new_tensor(heights.shape) - 1).clamp(min=1)
+        last_cells = self.tensor(np.maximum(np.array(heights.shape) - 1.0, 1))
         places = (2 * cells / last_cells - 1).flip(1).view(1, 1, 1, -1, 3)
         return functional.grid_sample(heights[None, None], places, padding_mode="border", align_corners=True).flatten()
 

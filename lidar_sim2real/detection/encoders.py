@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from typing import Annotated
 
 import numpy as np
-import torch
 from pydantic import Field, PositiveFloat
 from torch import nn
 
@@ -14,6 +13,7 @@ from lidar_sim2real.geometry.ground import HeightField
 from lidar_sim2real.sparse.norm import NormAct
 from lidar_sim2real.sparse.precision import compute_dtype, full_precision
 from lidar_sim2real.sparse.tensor import SparseTensor
+from lidar_sim2real.sparse.transfers import to_device
 
 # Features are divided by these, to bring them near 1.
 _RANGE_UNIT_M = 30
@@ -104,24 +104,26 @@ class PillarFeatureNet(Encoder):
         self.norm = NormAct(width)
 
     def voxelise(self, points: np.ndarray, ground: HeightField, origin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """There is a row for each point, so cells repeat."""
+        """There is a row for each point, so cells repeat. A pillar's rows are together."""
         points, cells = _binned(points, (*origin, self.floor_m), self.pillar_m, layers=1)
         _, means, pillars = _voxel_means(points[:, :3], cells)
         position = points[:, :3] / (_RANGE_UNIT_M, _RANGE_UNIT_M, 1)
         from_mean = (points[:, :3] - means[pillars]) / (_OFFSET_UNIT_M, _OFFSET_UNIT_M, 1)
         from_centre = (points[:, :2] - origin - (cells[:, :2] + 0.5) * self.pillar_m[:2]) / _OFFSET_UNIT_M
         features = np.hstack([position, from_mean, from_centre, points[:, 3:]])
-        return cells[:, :2].astype(np.int32), features.astype(np.float32)
+        order = np.argsort(pillars)
+        return cells[order, :2].astype(np.int32), features.astype(np.float32)[order]
 
     def forward(self, grid: SparseTensor) -> SparseTensor:
-        rows, columns = grid.shape
-        frame, row, column = grid.coordinates.long().unbind(1)
-        keys, pillars = torch.unique((frame * rows + row) * columns + column, return_inverse=True)
-        with full_precision(grid.features.device):
+        device = grid.features.device
+        keys = np.ravel_multi_index(grid.sites.cells.T, (grid.batch_size, *grid.shape))
+        starts_pillar = np.diff(keys, prepend=-1) != 0
+        coordinates = to_device(grid.sites.cells[starts_pillar], device)
+        pillars = to_device(np.cumsum(starts_pillar) - 1, device)
+        with full_precision(device):
             encoded = self.norm(self.linear(grid.features))
-        pooled = encoded.new_zeros(len(keys), self.out_channels)
+        pooled = encoded.new_zeros(len(coordinates), self.out_channels)
         pooled = pooled.scatter_reduce(0, pillars[:, None].expand_as(encoded), encoded, "amax")
-        coordinates = torch.stack([keys // (rows * columns), keys // columns % rows, keys % columns], dim=1)
         return SparseTensor(pooled.to(compute_dtype(pooled)), coordinates, grid.shape, grid.batch_size)
 
 

@@ -66,6 +66,5 @@ class AnchorFreeHead(Head):
         references[:, :3] = positions
         references[:, 2] += self.reference_height_m
         references[:, 3:6] = self.reference_size_m
-        frames = features.coordinates[:, 0].long()
         sites = torch.arange(len(positions), device=positions.device)
-        return self.output.predict(features.features, references, frames, sites)
+        return self.output.predict(features.features, references, features.batch_indices, sites)

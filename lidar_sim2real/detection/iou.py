@@ -6,6 +6,7 @@ from torch import Tensor
 from lidar_sim2real.detection.coders import turned
 
 _TINY = 1e-9
+_MOST_PAIRS_UNFILTERED = 2**18  # on a device, where picking out the near pairs would make the host wait
 
 
 def box_iou(first: Tensor, second: Tensor, *, bev: bool = False) -> Tensor:
@@ -22,7 +23,11 @@ def box_iou(first: Tensor, second: Tensor, *, bev: bool = False) -> Tensor:
 
 
 def iou_matrix(first: Tensor, second: Tensor, *, bev: bool = False) -> Tensor:
-    """The (N, M) IoUs of (N, 7) with (M, 7) boxes. Only the pairs that are near enough to touch are worked out."""
+    """The (N, M) IoUs of (N, 7) with (M, 7) boxes."""
+    pair_count = len(first) * len(second)
+    if not first.is_cpu and pair_count <= _MOST_PAIRS_UNFILTERED:
+        firsts, seconds = (boxes.flatten(0, 1) for boxes in torch.broadcast_tensors(first[:, None], second[None]))
+        return box_iou(firsts, seconds, bev=bev).view(len(first), len(second))
     first_radii, second_radii = (boxes[:, 3:5].norm(dim=1) / 2 for boxes in (first, second))
     distances = torch.hypot(first[:, :1] - second[:, 0], first[:, 1:2] - second[:, 1])
     rows, columns = (distances < first_radii[:, None] + second_radii).nonzero(as_tuple=True)

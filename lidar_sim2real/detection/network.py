@@ -27,6 +27,7 @@ from lidar_sim2real.detection.structures import Candidates, Predictions
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.geometry.boxes import Boxes
 from lidar_sim2real.sparse.tensor import SparseTensor
+from lidar_sim2real.sparse.transfers import to_host
 
 
 class Network(nn.Module):
@@ -60,12 +61,13 @@ class Network(nn.Module):
         """Named, weighted scalars, whose sum training minimises."""
         features, predictions = self(batch)
         targets = self.assigner(predictions, batch.labels)
+        if self.second_stage is None:
+            return self.loss(predictions, targets)
+        to_host(targets.matches, *predictions.tensors().values())  # one wait, for the positives and the proposals
         losses = self.loss(predictions, targets)
-        if self.second_stage is not None:
-            proposals = self._proposals(batch, predictions, limit=batch.proposals)
-            refined = self.second_stage.losses(batch, features, proposals, predictions, targets)
-            losses |= {f"refined_{name}": loss for name, loss in refined.items()}
-        return losses
+        proposals = self._proposals(batch, predictions, limit=batch.proposals)
+        refined = self.second_stage.losses(batch, features, proposals, predictions, targets)
+        return losses | {f"refined_{name}": loss for name, loss in refined.items()}
 
     @torch.inference_mode()
     def candidates(self, batch: Batch) -> list[Candidates]:
@@ -80,6 +82,7 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def _proposals(self, batch: Batch, predictions: Predictions, limit: int | None = None) -> list[Candidates]:
+        predictions = predictions.on_host()
         frames = range(len(batch.frames))
         return [self.post_processing.propose(predictions[predictions.frames == frame], limit) for frame in frames]
 

@@ -20,7 +20,7 @@ class PostProcessor(ABC):
 
     @abstractmethod
     def propose(self, predictions: Predictions, limit: int | None = None) -> Candidates:
-        """The first stage's best distinct boxes. Training gives a `limit`."""
+        """The first stage's best distinct boxes, from its predictions on the host. Training gives a `limit`."""
 
     @abstractmethod
     def finish(self, views: list[Candidates]) -> Boxes:

@@ -22,6 +22,7 @@ from lidar_sim2real.simulation.config import Share
 from lidar_sim2real.sparse.layers import StridedConv, SubmanifoldConv
 from lidar_sim2real.sparse.precision import full_precision
 from lidar_sim2real.sparse.tensor import SparseTensor
+from lidar_sim2real.sparse.transfers import to_host
 
 _ROI_STRIDE = 8
 _GEOMETRY_CHANNELS = 8
@@ -172,14 +173,15 @@ class RoiRefiner(SecondStage):
     def _jittered_positives(self, batch: Batch, first: Predictions, targets: Targets) -> list[Candidates]:
         """For each frame, some of its labels as one random positive predicts them, with noise."""
         rng = np.random.default_rng(batch.seed)
-        matches = targets.matches.cpu().numpy()
+        positives, all_matches = to_host(targets.positives, targets.matches)
+        matches = all_matches[positives].numpy()
         shuffled = rng.permutation(len(matches))
         one_for_each_label = rng.permutation(shuffled[np.unique(matches[shuffled], return_index=True)[1]])
-        chosen = first[targets.positives[batch.tensor(one_for_each_label)]]
+        chosen = first.on_host()[positives[one_for_each_label]]
         jittered = chosen.candidates()
         boxes = jittered.boxes
         boxes[:, :2] += rng.normal(0, self.centre_noise, (len(boxes), 2)) * boxes[:, 4:5]
         boxes[:, 3:6] *= np.exp(rng.normal(0, self.size_noise, (len(boxes), 3)))
-        frames = chosen.frames.cpu().numpy()
+        frames = chosen.frames.numpy()
         counts = [int(self.jittered_share * min(batch.proposals, len(frame.boxes))) for frame in batch.frames]
         return [jittered[frames == index][:count] for index, count in enumerate(counts)]

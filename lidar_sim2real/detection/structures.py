@@ -4,6 +4,7 @@ A box is `x y z length width height heading`, in metres and radians, in the axes
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,9 @@ import torch
 from torch import Tensor
 
 from lidar_sim2real.detection.coders import BoxCoder
+from lidar_sim2real.sparse.transfers import to_device, to_host
+
+BACKGROUND = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,17 +68,36 @@ class Predictions(Rows):
         """(N, 7) decoded boxes. Gradients pass through."""
         return self.coder.decode(self.box_codes, self.references)
 
+    def tensors(self) -> dict[str, Tensor]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
+
+    def on_host(self) -> Self:
+        """A detached copy, in which rows can be picked by their values without waiting for the device each time."""
+        tensors = self.tensors()
+        copies: Any = dict(zip(tensors, to_host(*tensors.values()), strict=True))
+        return replace(self, **copies)
+
     @torch.no_grad()
     def candidates(self) -> Candidates:
         columns = (self.boxes(), self.quality_logits.sigmoid(), self.class_logits.softmax(dim=1), self.sites)
-        return Candidates(*(column.cpu().numpy() for column in columns))
+        return Candidates(*(column.numpy() for column in to_host(*columns)))
 
 
 @dataclass(frozen=True, eq=False)
 class Targets:
     """What an assigner wants of a batch's N predictions, P of which are positives."""
 
-    positives: Tensor  # (P,) rows of the predictions
-    matches: Tensor  # (P,) rows of the batch's labels
-    labels: Labels  # those rows
+    matches: Tensor  # (N,) rows of `batch_labels`, or BACKGROUND
     weights: Tensor  # (N,) of each prediction in the loss; 0 ignores it
+    batch_labels: Labels
+
+    @cached_property
+    def positives(self) -> Tensor:
+        """(P,) rows of the predictions. Their number decides the shapes in a loss, so the host has to read them."""
+        (matches,) = to_host(self.matches)
+        return to_device(np.flatnonzero(matches.numpy() != BACKGROUND), self.matches.device)
+
+    @cached_property
+    def labels(self) -> Labels:
+        """The label of each positive."""
+        return self.batch_labels[self.matches[self.positives]]

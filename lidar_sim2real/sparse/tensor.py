@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from lidar_sim2real.sparse.neighbours import Window, find_neighbours, output_sites, transpose
+from lidar_sim2real.sparse.transfers import to_device, to_host
 
 
 class Neighbours:
@@ -18,6 +19,13 @@ class Neighbours:
     def __init__(self, table: np.ndarray, input_count: int) -> None:
         self.table = table
         self.input_count = input_count
+        self._padded_rows: dict[torch.device, Tensor] = {}
+
+    def padded_rows(self, device: torch.device) -> Tensor:
+        """The table as (outputs, taps) rows of features that start with a row of zeros. It is copied there once."""
+        if device not in self._padded_rows:
+            self._padded_rows[device] = to_device(self.table, device).T.contiguous() + 1
+        return self._padded_rows[device]
 
     @cached_property
     def transposed(self) -> "Neighbours":
@@ -41,7 +49,7 @@ class Sites:
 
     @cached_property
     def cells(self) -> np.ndarray:
-        cells = self.coordinates.cpu().numpy()
+        cells = to_host(self.coordinates)[0].numpy()
         sizes = self.batch_size, *self.shape
         is_outside = (axis.min() < 0 or axis.max() >= size for axis, size in zip(cells.T, sizes, strict=True))
         if self.origin is None and len(cells) and any(is_outside):
@@ -58,7 +66,7 @@ class Sites:
     def coarser(self, window: Window) -> "Sites":
         sites = self._coarser.get(window)
         if sites is None:
-            coordinates = torch.from_numpy(output_sites(self.cells, self.shape, window)).to(self.coordinates.device)
+            coordinates = to_device(output_sites(self.cells, self.shape, window), self.coordinates.device)
             sites = Sites(coordinates, window.output_shape(self.shape), self.batch_size, (self, window))
             self._coarser[window] = sites
         return sites
@@ -88,12 +96,17 @@ class SparseTensor:
     def from_dense(cls, grid: Tensor) -> "SparseTensor":
         """Every cell of a (batch, C, *shape) tensor."""
         batch_size, _, *shape = grid.shape
-        axes = [torch.arange(size, dtype=torch.int32, device=grid.device) for size in (batch_size, *shape)]
-        return cls(grid.movedim(1, -1).flatten(0, -2), torch.cartesian_prod(*axes), shape, batch_size)
+        cells = np.stack([axis.ravel() for axis in np.indices((batch_size, *shape), np.int32)], axis=1)
+        return cls(grid.movedim(1, -1).flatten(0, -2), to_device(cells, grid.device), shape, batch_size)
 
     @property
     def coordinates(self) -> Tensor:
         return self.sites.coordinates
+
+    @property
+    def batch_indices(self) -> Tensor:
+        """(N,) int64: the first column of the coordinates, which the host can read again without waiting."""
+        return to_device(self.sites.cells[:, 0].astype(np.int64), self.coordinates.device)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -62,7 +62,7 @@ def test_the_pillar_net_takes_each_pillars_maximum():
     pillars = encoder(Batch([frame, frame]).grid)
     each_point = encoder.norm(encoder.linear(torch.from_numpy(frame.features)))
     assert pillars.coordinates[:, 0].tolist() == [0, 0, 1, 1]
-    torch.testing.assert_close(pillars.features[2:], torch.stack([each_point[[0, 2]].amax(0), each_point[1]]))
+    torch.testing.assert_close(pillars.features[2:], torch.stack([each_point[:2].amax(0), each_point[2]]))
 
 
 def test_preprocessing_keeps_usable_points_and_labels():

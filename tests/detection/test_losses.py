@@ -59,7 +59,9 @@ def test_iou_has_the_right_gradient():
 def test_a_site_belongs_to_the_footprint_it_is_deepest_in_within_its_own_frame():
     sites = predictions(cars(0.5, 1.9, 4, 5.1, 5.3, 0.5, 0.5), frames=[0, 0, 0, 0, 0, 1, 2])
     targets = FootprintAssigner(stride_m=0.4, balance=1)(sites, labels(cars(0, 3, 0), frames=[0, 0, 2]))
-    assert (targets.positives.tolist(), targets.matches.tolist()) == ([0, 1, 2, 3, 6], [0, 1, 1, 1, 2])
+    assert targets.matches.tolist() == [0, 1, 1, 1, -1, -1, 2]
+    assert targets.positives.tolist() == [0, 1, 2, 3, 6]
+    assert targets.labels.boxes[:, 0].tolist() == [0, 3, 3, 3, 0]
     np.testing.assert_allclose(targets.weights, [2, 2 / 3, 2 / 3, 2 / 3, 1, 1, 2], rtol=1e-6)
 
 
@@ -70,14 +72,14 @@ def test_a_footprint_turns_with_its_label():
 
 def test_only_the_centre_is_positive_and_its_neighbours_count_less():
     targets = CentreAssigner(stride_m=1)(predictions(cars(0, 1, 2, 9)), labels(cars(0.2, 30)))
-    assert (targets.positives.tolist(), targets.matches.tolist()) == ([0], [0])
+    assert targets.matches.tolist() == [0, -1, -1, -1]
     negatives = [(1 - math.exp(-(distance**2) / (2 * 0.8**2))) ** 4 for distance in (0.8, 1.8, 8.8)]
     np.testing.assert_allclose(targets.weights, [1, *negatives], rtol=1e-5)
 
 
 def test_a_proposal_matches_the_label_that_it_overlaps_most():
     targets = IouAssigner(min_iou=0.2)(predictions(cars(-2.6, -2.7, 2)), labels(cars(0, 3)))
-    assert (targets.positives.tolist(), targets.matches.tolist()) == ([0, 2], [0, 1])
+    assert targets.matches.tolist() == [0, -1, 1]
 
 
 def test_the_focal_loss_vanishes_at_its_target():
@@ -107,21 +109,12 @@ def test_a_person_seen_sideways_loses_nothing_by_size():
 
 def test_the_detection_loss_weighs_its_terms_and_aims_the_quality_at_the_iou():
     found = predictions(cars(0, 20, 40), cars(1, 20, 40), logits=[math.log(0.72 / 0.28), 0, 5])  # IoU 0.6
-    first = torch.tensor([0])
-    targets = Targets(first, first, labels(cars(0)), weights=torch.tensor([2.0, 1, 0]))
+    targets = Targets(torch.tensor([0, -1, -1]), torch.tensor([2.0, 1, 0]), labels(cars(0)))
     losses = DetectionLoss(RelativeBoxLoss(beta=0), box_weight=4, extra_positives=3)(found, targets)
     expected = {"quality": 3 * math.log(2) / 4 / 5, "box": 4 * 1.5 / 4 * 2 / 5, "class": 0.5 * math.log(2) * 2 / 5}
     assert {name: loss.item() for name, loss in losses.items()} == pytest.approx(expected, abs=1e-6)
     losses["box"].backward()
     assert found.box_codes.grad[0, 0] > 0 and not found.box_codes.grad[1:].any()
-
-
-def test_losses_never_leave_the_device():
-    found = predictions(cars(0, 20))
-    on_device = Predictions(*(value.to("meta") if torch.is_tensor(value) else value for value in vars(found).values()))
-    first = torch.tensor([0], device="meta")  # a meta tensor has no values to give the host
-    targets = Targets(first, first, Labels(cars(0).to("meta"), first, first), torch.ones(2, device="meta"))
-    assert all(loss.is_meta for loss in DetectionLoss(RelativeBoxLoss())(on_device, targets).values())
 
 
 def candidates(xs, qualities, classes=(1, 0, 0)):

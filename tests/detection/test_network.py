@@ -35,7 +35,8 @@ def car_on_a_road(intensity=0.5):
     rng = np.random.default_rng(0)
     road = rng.uniform((-3, -3, -1.7), (3, 3, -1.69), (800, 3))
     car = rng.uniform((0, 1, -1.4), (3, 2.6, -0.2), (300, 3))
-    points = np.pad(np.vstack([road, car]), [(0, 0), (0, 1)], constant_values=intensity)
+    intensities = np.repeat([0.3, intensity], [len(road), len(car)])  # normalisation would remove a uniform one
+    points = np.column_stack([np.vstack([road, car]), intensities])
     return points, Boxes.of([1.5, 1.8, -0.95, 3, 1.6, 1.5, 0], ["Car"])
 
 

@@ -8,7 +8,8 @@ from torch import nn
 
 from lidar_sim2real.flow.pair import Observed
 from lidar_sim2real.geometry.projection import Camera
-from lidar_sim2real.sparse.precision import best_dtype
+from lidar_sim2real.sparse.precision import best_precision
+from lidar_sim2real.sparse.transfers import to_device
 
 Arrays = tuple[np.ndarray, ...]
 
@@ -32,15 +33,14 @@ class FlowNetwork(nn.Module, ABC):
         return {"flow": self.loss(*(self.tensor(array) for array in batch))}
 
     def infer(self, pair: Observed, camera: Camera, window: tuple[int, int, int, int]) -> np.ndarray:
-        with torch.inference_mode(), self._autocast():
+        with torch.inference_mode(), best_precision(self._device()):
             return self.estimate(pair, camera, window)
 
     def tensor(self, array: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(array).to(next(self.parameters()).device)
+        return to_device(array, self._device())
 
-    def _autocast(self) -> torch.autocast:
-        device = next(self.parameters()).device
-        return torch.autocast(device.type, torch.bfloat16, enabled=best_dtype(device) == torch.bfloat16)
+    def _device(self) -> torch.device:
+        return next(self.parameters()).device
 
 
 def convolution(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Sequential:
