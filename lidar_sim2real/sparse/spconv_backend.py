@@ -1,4 +1,4 @@
-"""The same layers through spconv, which keeps the neighbour search on the GPU."""
+"""The same layers through spconv or spconv-triton, which have one interface and search for neighbours on the GPU."""
 
 import threading
 from functools import cache, lru_cache
@@ -10,19 +10,33 @@ import torch
 from torch import Tensor
 
 from lidar_sim2real.sparse.neighbours import Window
+from lidar_sim2real.sparse.precision import full_precision
 from lidar_sim2real.sparse.tensor import Sites, SparseTensor
 
-_BUILDING = threading.Lock()  # building borrows torch's one random state
+# What each package computes in, besides float32.
+_HALF_DTYPES = {"spconv": {torch.float16}, "spconv_triton": {torch.float16, torch.bfloat16}}
+
+# A module holds one call's weight and key, and Triton's tuner one call's arguments. Threads share a GPU's queue anyway.
+_RUNNING = threading.Lock()
 
 
 @cache
+def package_for(device_type: str) -> str | None:
+    """The installed package that runs there, if any. spconv-triton goes first, since it suits every CUDA version."""
+    if device_type == "cuda" and find_spec("spconv_triton") and find_spec("triton"):
+        return "spconv_triton"
+    if find_spec("spconv") and (device_type == "cpu" or not import_module("spconv.cppconstants").CPU_ONLY_BUILD):
+        return "spconv"
+    return None
+
+
 def supports_cuda() -> bool:
-    """Whether spconv is installed, and not as its CPU build."""
-    return find_spec("spconv") is not None and not import_module("spconv.cppconstants").CPU_ONLY_BUILD
+    return package_for("cuda") is not None
 
 
 def submanifold(tensor: SparseTensor, weight: Tensor, window: Window) -> SparseTensor:
-    output = _run("SubMConv", tensor, weight, f"{id(tensor.sites)} {window.size}", window.size)
+    key = f"{id(tensor.sites)} {window.size} {torch.is_grad_enabled()}"
+    output = _run("SubMConv", tensor, weight, key, window.size)
     tensor.sites.spconv_pairs.update(output.indice_dict)
     return tensor.with_features(output.features.to(tensor.features.dtype))
 
@@ -44,30 +58,27 @@ def _stride_key(finer: Sites) -> str:
 
 
 def _run(kind: str, tensor: SparseTensor, weight: Tensor, key: str, *geometry: tuple[int, ...]) -> Any:
-    spconv = import_module("spconv.pytorch")
-    with _BUILDING:
-        layer = _layer(f"{kind}{len(tensor.shape)}d", weight.shape[-1], len(weight), geometry, threading.get_ident())
-    layer.indice_key = key
-    # spconv has no bfloat16 kernels, and builds the tables for a backward pass only in training mode.
-    dtype = torch.float16 if tensor.features.dtype == torch.float16 else torch.float32
-    layer.train(torch.is_grad_enabled())
-    source = spconv.SparseConvTensor(
-        tensor.features.to(dtype).contiguous(),
-        tensor.coordinates,
-        list(tensor.shape),
-        tensor.batch_size,
-        indice_dict=tensor.sites.spconv_pairs,
-    )
-    with torch.autocast(weight.device.type, enabled=False):
+    package = package_for(weight.device.type)
+    if package is None:
+        raise ValueError(f"No build of spconv for {weight.device.type} is installed.")
+    dtype = tensor.features.dtype if tensor.features.dtype in _HALF_DTYPES[package] else torch.float32
+    with _RUNNING, full_precision(weight.device):
+        source = import_module(f"{package}.pytorch").SparseConvTensor(
+            tensor.features.to(dtype).contiguous(),
+            tensor.coordinates,
+            list(tensor.shape),
+            tensor.batch_size,
+            indice_dict=tensor.sites.spconv_pairs,
+        )
+        layer = _layer(package, f"{kind}{len(tensor.shape)}d", weight.shape[-1], len(weight), geometry)
+        layer.indice_key = key
+        layer.train(torch.is_grad_enabled())  # only then does it build the tables for a backward pass
         return torch.func.functional_call(layer, {"weight": weight.to(dtype)}, (source,))
 
 
 @lru_cache(maxsize=512)
-def _layer(name: str, in_channels: int, out_channels: int, geometry: tuple[tuple[int, ...], ...], thread: int) -> Any:
-    """A spconv module that borrows our weight on each call, so that checkpoints hold nothing of spconv's.
-
-    It holds that weight and the call's key meanwhile, so each thread has its own.
-    """
+def _layer(package: str, name: str, in_channels: int, out_channels: int, geometry: tuple[tuple[int, ...], ...]) -> Any:
+    """A module that borrows our weight on each call, so that checkpoints hold nothing of spconv's."""
     with torch.random.fork_rng(devices=[]):
-        layer = getattr(import_module("spconv.pytorch"), name)
+        layer = getattr(import_module(f"{package}.pytorch"), name)
         return layer(in_channels, out_channels, *geometry, bias=False, indice_key=name)
