@@ -1,6 +1,4 @@
-import sys
-
-from lidar_sim2real.cli.main import main
+from lidar_sim2real.cli.main import program
 
 if __name__ == "__main__":
-    sys.exit(main())
+    program()

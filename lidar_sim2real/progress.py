@@ -33,6 +33,12 @@ def console() -> "Console":
     return Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
+def say(message: str) -> None:
+    """A line on why the user is waiting."""
+    if _shown_by_pid == os.getpid():
+        console().print(message)
+
+
 def track(iterable: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
     if total is None and isinstance(iterable, Sized):
         total = len(iterable)

@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -102,3 +103,16 @@ def test_a_kernel_is_compiled_again_after_an_edit_in_another_file(tmp_path):
         (tmp_path / "high" / "limit.py").write_text(f"TALLEST_M = {value}\n")
         seen.append(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).strip())
     assert seen == ["1 0", "1 1", "22 0"]
+
+
+def test_the_warm_up_compiles_the_very_kernels_that_detection_needs():
+    from lidar_sim2real import Detector
+    from lidar_sim2real.detection import roi_features, warm_up
+    from lidar_sim2real.formats.simulated_set import SimulatedSet
+    from lidar_sim2real.geometry import nms
+
+    Detector.load("street")(SimulatedSet(Path(__file__).parent / "fixtures" / "set_v1")[0].points)
+    kernels = nms._suppress, roi_features.pool, roi_features._sort_by_square
+    before = [list(each.signatures) for each in kernels]
+    warm_up._compile()
+    assert all(before) and [each.signatures for each in kernels] == before

@@ -1,6 +1,7 @@
 """The `lidar-sim2real` command. Imports wait until they are needed, so that help comes at once."""
 
 import argparse
+import gc
 import io
 import os
 import signal
@@ -15,7 +16,17 @@ from lidar_sim2real.errors import InputError, unknown_name
 
 INTERRUPTED = 128 + signal.SIGINT
 TERMINATED = 128 + signal.SIGTERM
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _INFO = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
+
+
+def program() -> NoReturn:
+    """The command as a process of its own."""
+    # Importing and compiling make millions of lasting objects, which the collector would search again and again.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(words: Sequence[str] | None = None) -> int:

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from lidar_sim2real.detection import warm_up
 from lidar_sim2real.detection.batch import Batch
 from lidar_sim2real.detection.blocks import ConvNormAct
 from lidar_sim2real.detection.loading import load_network
@@ -65,6 +66,7 @@ class Detector:
 
         `packages` names the packages, besides ours and the plug-ins, whose parts a checkpoint may use.
         """
+        warm_up.start()
         sources = [checkpoint] if isinstance(checkpoint, str | Path) else list(checkpoint)
         packages = [packages] if isinstance(packages, str) else list(packages)
         stored = [Checkpoint.load(source, "detection") for source in sources]

@@ -24,7 +24,6 @@ _GROUND_SEEN = 55  # in the 3 × 3 patches around the pillar
 CHANNELS = 64  # the means of the points' extra channels follow
 
 
-@kernel
 def height_bin_features(
     points: np.ndarray,
     heights: np.ndarray,
@@ -37,28 +36,79 @@ def height_bin_features(
 
     Only points whose (N,) heights above the ground lie within `span_m` make pillars. Lower ones are the ground.
     """
+    point_cells = [((points[:, axis] - origin[axis]) / cell_m).astype(np.int32) for axis in range(2)]
+    rows, columns = (int(indices.max(initial=0)) + 1 for indices in point_cells)
+    occupied = np.zeros((rows, columns), bool)
+    ground_seen = np.zeros((rows // _GROUND_PATCH + 3, columns // _GROUND_PATCH + 3), bool)
+    _mark(point_cells[0], point_cells[1], heights, span_m, occupied, ground_seen)
+
+    keys = np.flatnonzero(occupied)
+    cells = np.column_stack(np.divmod(keys.astype(np.int32), columns))
+    pillar_at = np.empty((rows, columns), np.int32)
+    pillar_at.ravel()[keys] = np.arange(len(keys))
+    features = np.zeros((len(cells), CHANNELS + points.shape[1] - 3), np.float32)
+    features[:, _BOTTOM] = span_m[1]
+    _add_points(points, point_cells[0], point_cells[1], heights, origin, cell_m, span_m, pillar_at, features)
+    _finish(cells, origin, cell_m, sensor_at_origin, ground_seen, features)
+    return cells, features
+
+
+@kernel
+def _mark(
+    rows: np.ndarray,
+    columns: np.ndarray,
+    heights: np.ndarray,
+    span_m: tuple[float, float],
+    occupied: np.ndarray,
+    ground_seen: np.ndarray,
+) -> None:
+    """Mark the cells that make pillars and, in a coarser grid with a border, those where ground was seen."""
+    for point in range(len(heights)):
+        if heights[point] < span_m[0]:
+            ground_seen[rows[point] // _GROUND_PATCH + 1, columns[point] // _GROUND_PATCH + 1] = True
+        elif heights[point] < span_m[1]:
+            occupied[rows[point], columns[point]] = True
+
+
+@kernel
+def _add_points(
+    points: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    heights: np.ndarray,
+    origin: np.ndarray,
+    cell_m: float,
+    span_m: tuple[float, float],
+    pillar_at: np.ndarray,
+    features: np.ndarray,
+) -> None:
     lowest_m, highest_m = span_m
-    point_cells, pillar_at, ground_seen = _occupancy(points, heights, origin, cell_m, span_m)
-    cells = _numbered(pillar_at)
-    extra_channels = points.shape[1] - 3
-    features = np.zeros((len(cells), CHANNELS + extra_channels), np.float32)
-    features[:, _BOTTOM] = highest_m
     for point in range(len(points)):
         height = heights[point]
         if not lowest_m <= height < highest_m:
             continue
-        i, j = point_cells[point, 0], point_cells[point, 1]
-        row = pillar_at[i, j] - 1
-        level = int((height - lowest_m - max(height - _DOUBLE_BINS_FROM_M, 0) / 2) / _BIN_M)
+        pillar = features[pillar_at[rows[point], columns[point]]]
+        level = int((height - lowest_m - max(height - _DOUBLE_BINS_FROM_M, 0.0) / 2) / _BIN_M)
         level = min(max(level, 0), _BINS - 1)
-        features[row, _OCCUPANCY + level] += 1
-        features[row, _OFFSET_X + level] += (points[point, 0] - origin[0]) / cell_m - i - 0.5
-        features[row, _OFFSET_Y + level] += (points[point, 1] - origin[1]) / cell_m - j - 0.5
-        features[row, _COUNT] += 1
-        features[row, _BOTTOM] = min(features[row, _BOTTOM], height)
-        features[row, _TOP] = max(features[row, _TOP], height)
-        for channel in range(extra_channels):
-            features[row, CHANNELS + channel] += points[point, 3 + channel]
+        pillar[_OCCUPANCY + level] += 1
+        pillar[_OFFSET_X + level] += (points[point, 0] - origin[0]) / cell_m - rows[point] - 0.5
+        pillar[_OFFSET_Y + level] += (points[point, 1] - origin[1]) / cell_m - columns[point] - 0.5
+        pillar[_COUNT] += 1
+        pillar[_BOTTOM] = min(pillar[_BOTTOM], height)
+        pillar[_TOP] = max(pillar[_TOP], height)
+        for channel in range(points.shape[1] - 3):
+            pillar[CHANNELS + channel] += points[point, 3 + channel]
+
+
+@kernel
+def _finish(
+    cells: np.ndarray,
+    origin: np.ndarray,
+    cell_m: float,
+    sensor_at_origin: bool,
+    ground_seen: np.ndarray,
+    features: np.ndarray,
+) -> None:
     for row in range(len(cells)):
         pillar = features[row]
         i, j = cells[row, 0], cells[row, 1]
@@ -68,44 +118,6 @@ def height_bin_features(
         for patch in range(9):
             seen = ground_seen[i // _GROUND_PATCH + patch // 3, j // _GROUND_PATCH + patch % 3]
             pillar[_GROUND_SEEN + patch] = seen * 0.5
-    return cells, features
-
-
-@inner_kernel
-def _occupancy(
-    points: np.ndarray, heights: np.ndarray, origin: np.ndarray, cell_m: float, span_m: tuple[float, float]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each point's cell, a grid that is 1 at pillars, and a padded coarser one that is 1 where ground was seen."""
-    point_cells = np.empty((len(points), 2), np.int32)
-    rows = columns = 0
-    for point in range(len(points)):
-        point_cells[point, 0] = int((points[point, 0] - origin[0]) / cell_m)
-        point_cells[point, 1] = int((points[point, 1] - origin[1]) / cell_m)
-        rows = max(rows, point_cells[point, 0] + 1)
-        columns = max(columns, point_cells[point, 1] + 1)
-    occupied = np.zeros((rows, columns), np.int32)
-    ground_seen = np.zeros((rows // _GROUND_PATCH + 3, columns // _GROUND_PATCH + 3), np.float32)
-    for point in range(len(points)):
-        i, j = point_cells[point, 0], point_cells[point, 1]
-        if heights[point] < span_m[0]:
-            ground_seen[i // _GROUND_PATCH + 1, j // _GROUND_PATCH + 1] = 1
-        elif heights[point] < span_m[1]:
-            occupied[i, j] = 1
-    return point_cells, occupied, ground_seen
-
-
-@inner_kernel
-def _numbered(occupied: np.ndarray) -> np.ndarray:
-    """Number the occupied cells from 1, in place, and list them."""
-    cells = np.empty((occupied.sum(), 2), np.int32)
-    count = 0
-    for i in range(occupied.shape[0]):
-        for j in range(occupied.shape[1]):
-            if occupied[i, j]:
-                cells[count, 0], cells[count, 1] = i, j
-                count += 1
-                occupied[i, j] = count
-    return cells
 
 
 @inner_kernel

@@ -30,7 +30,8 @@ class Preprocessor:
                 f"This detector reads {columns} values a point (x, y, z and {model.extra_channels} more, "
                 f"intensity first), and the frame has {points.shape[1]}."
             )
-        points = _usable(np.ascontiguousarray(points, np.float32), columns, float(model.reach_m))
+        usable = np.empty((len(points), columns), np.float32)
+        points = usable[: _copy_usable(np.ascontiguousarray(points, np.float32), float(model.reach_m), usable)]
         ground = estimate_ground(points)
         tile_m = self.tile * model.cell_m
         origin = np.floor(np.array(ground.origin) / tile_m) * tile_m
@@ -46,16 +47,15 @@ class Preprocessor:
 
 
 @kernel
-def _usable(points: np.ndarray, columns: int, reach_m: float) -> np.ndarray:
-    """The first columns of the points within reach. Extra values that aren't finite become 0."""
-    kept = np.empty((len(points), columns), np.float32)
+def _copy_usable(points: np.ndarray, reach_m: float, kept: np.ndarray) -> int:
+    """Copy and count the first columns of the points within reach. Extra values that aren't finite become 0."""
     count = 0
     for row in range(len(points)):
         x, y, z = points[row, 0], points[row, 1], points[row, 2]
         # NaN fails these tests, and some sensors store a missing return as the origin.
         if abs(x) < reach_m and abs(y) < reach_m and abs(z) < reach_m and (x != 0 or y != 0 or z != 0):
             kept[count, 0], kept[count, 1], kept[count, 2] = x, y, z
-            for column in range(3, columns):
+            for column in range(3, kept.shape[1]):
                 kept[count, column] = points[row, column] if np.isfinite(points[row, column]) else 0
             count += 1
-    return kept[:count]
+    return count

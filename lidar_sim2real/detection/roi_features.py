@@ -1,11 +1,11 @@
 """RoI features: the points around a proposal, on a small grid of pillars that turns and stretches with it."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from lidar_sim2real.detection.batch import PreparedFrame
+from lidar_sim2real.geometry.ground import HeightField
 from lidar_sim2real.jit import inner_kernel, kernel
 
 _BINS = 16  # of height, for occupancy
@@ -44,37 +44,48 @@ class _Buckets(NamedTuple):
     columns: int
 
 
-def roi_features(frame: PreparedFrame, boxes: np.ndarray, grid: RoiGrid) -> tuple[np.ndarray, np.ndarray]:
+class PointsOverGround(Protocol):
+    @property
+    def points(self) -> np.ndarray: ...
+
+    @property
+    def ground(self) -> HeightField: ...
+
+
+def roi_features(frame: PointsOverGround, boxes: np.ndarray, grid: RoiGrid) -> tuple[np.ndarray, np.ndarray]:
     """The (M, 3) occupied cells `[box, along, across]` around (N, 7) boxes, and their (M, CHANNELS) features."""
-    x, y = map(float, frame.ground.origin)
-    rows, columns = (math.ceil(side * frame.ground.cell_m / _BUCKET_M) for side in frame.ground.heights.shape)
-    buckets = _Buckets(*_sorted_by_square(frame.points, x, y, rows, columns), x, y, rows, columns)
-    return _pool(buckets, np.ascontiguousarray(boxes, np.float64), grid)
-
-
-@kernel
-def _sorted_by_square(points: np.ndarray, x: float, y: float, rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
-    """A counting sort."""
-    squares = np.empty(len(points), np.int32)
-    counts = np.zeros(rows * columns + 2, np.int32)
-    for point in range(len(points)):
-        squares[point] = int((points[point, 0] - x) / _BUCKET_M) * columns + int((points[point, 1] - y) / _BUCKET_M)
-        counts[squares[point] + 2] += 1
-    starts = np.cumsum(counts)
-    ordered = np.empty((len(points), 3), np.float32)
-    for point in range(len(points)):
-        place = starts[squares[point] + 1]
-        starts[squares[point] + 1] += 1
-        for axis in range(3):
-            ordered[place, axis] = points[point, axis]
-    return ordered, starts
-
-
-@kernel
-def _pool(buckets: _Buckets, boxes: np.ndarray, grid: RoiGrid) -> tuple[np.ndarray, np.ndarray]:
+    buckets = _into_buckets(frame.points, frame.ground)
     cells = np.empty((len(boxes) * grid.size**2, 3), np.int32)
     features = np.empty((len(cells), CHANNELS), np.float32)
     sums = np.zeros((grid.size, grid.size, CHANNELS), np.float32)
+    count = pool(buckets, np.ascontiguousarray(boxes, np.float64), grid, sums, cells, features)
+    return cells[:count], features[:count]
+
+
+def _into_buckets(points: np.ndarray, ground: HeightField) -> _Buckets:
+    """From (N, 3 or more) float32 points that all lie over `ground`."""
+    x, y = map(float, ground.origin)
+    rows, columns = (math.ceil(side * ground.cell_m / _BUCKET_M) for side in ground.heights.shape)
+    squares = ((points[:, 0] - np.float64(x)) / _BUCKET_M).astype(np.intp) * columns
+    squares += ((points[:, 1] - np.float64(y)) / _BUCKET_M).astype(np.intp)
+    starts = np.append(0, np.bincount(squares, minlength=rows * columns).cumsum())
+    ordered = np.empty((len(points), 3), np.float32)
+    _sort_by_square(points, squares, starts.copy(), ordered)
+    return _Buckets(ordered, starts, x, y, rows, columns)
+
+
+@kernel
+def _sort_by_square(points: np.ndarray, squares: np.ndarray, next_places: np.ndarray, ordered: np.ndarray) -> None:
+    for point in range(len(points)):
+        for axis in range(3):
+            ordered[next_places[squares[point]], axis] = points[point, axis]
+        next_places[squares[point]] += 1
+
+
+@kernel
+def pool(
+    buckets: _Buckets, boxes: np.ndarray, grid: RoiGrid, sums: np.ndarray, cells: np.ndarray, features: np.ndarray
+) -> int:
     count = 0
     for box in range(len(boxes)):
         _accumulate(buckets, boxes[box], grid, sums)
@@ -84,15 +95,16 @@ def _pool(buckets: _Buckets, boxes: np.ndarray, grid: RoiGrid) -> tuple[np.ndarr
                     cells[count, 0], cells[count, 1], cells[count, 2] = box, i, j
                     _summarise(sums, i, j, features, count)
                     count += 1
-    return cells[:count], features[:count]
+    return count
 
 
 @inner_kernel
 def _accumulate(buckets: _Buckets, box: np.ndarray, grid: RoiGrid, sums: np.ndarray) -> None:
     """Add the points of one box's region to the sums of its cells."""
     points, starts, first_x, first_y, rows, columns = buckets
-    x, y, z, box_length, box_width, box_height, heading = box
-    cos, sin = math.cos(heading), math.sin(heading)
+    x, y, z = box[0], box[1], box[2]
+    box_length, box_width, box_height = box[3], box[4], box[5]
+    cos, sin = math.cos(box[6]), math.sin(box[6])
     length = box_length * grid.length_scale + 2 * grid.margin_m
     width = box_width + 2 * grid.margin_m
     height = box_height + grid.below_m + grid.above_m

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lidar_sim2real.jit import kernel
+from lidar_sim2real.jit import inner_kernel, kernel
 
 CELL_M = 1.0
 _ROAD_SLOPE = 0.14
@@ -24,7 +24,9 @@ class HeightField:
 
     def at(self, points: np.ndarray) -> np.ndarray:
         """(N,) the height under each of (N, 2 or more) points."""
-        return _interpolate(self.heights, float(self.origin[0]), float(self.origin[1]), float(self.cell_m), points)
+        heights = np.empty(len(points))
+        _interpolate(self.heights, float(self.origin[0]), float(self.origin[1]), float(self.cell_m), points, heights)
+        return heights
 
     def slope_at(self, points: np.ndarray) -> np.ndarray:
         """(N, 2) rise per metre along x and y, over a car's length."""
@@ -32,7 +34,7 @@ class HeightField:
         return np.stack([(self.at(xy + step) - self.at(xy - step)) / 3 for step in np.eye(2) * 1.5], axis=1)
 
 
-@kernel
+@inner_kernel
 def _sample(grid: np.ndarray, u: float, v: float) -> float:
     rows, columns = grid.shape
     u, v = min(max(u, 0.0), rows - 1.0), min(max(v, 0.0), columns - 1.0)
@@ -43,17 +45,16 @@ def _sample(grid: np.ndarray, u: float, v: float) -> float:
 
 
 @kernel
-def _interpolate(grid: np.ndarray, x0: float, y0: float, cell_m: float, points: np.ndarray) -> np.ndarray:
-    heights = np.empty(len(points))
+def _interpolate(
+    grid: np.ndarray, x0: float, y0: float, cell_m: float, points: np.ndarray, heights: np.ndarray
+) -> None:
     for row in range(len(points)):
         heights[row] = _sample(grid, (points[row, 0] - x0) / cell_m, (points[row, 1] - y0) / cell_m)
-    return heights
 
 
 @kernel
-def _extremes(points: np.ndarray, x0: float, y0: float, rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
+def _find_extremes(points: np.ndarray, x0: float, y0: float, low: np.ndarray, high: np.ndarray) -> None:
     """Each cell's lowest point, and its highest within a person's height of that."""
-    low, high = np.full((rows, columns), np.inf), np.full((rows, columns), -np.inf)
     for second_pass in range(2):
         for row in range(len(points)):
             i, j = int((points[row, 0] - x0) / CELL_M + 0.5), int((points[row, 1] - y0) / CELL_M + 0.5)
@@ -62,10 +63,8 @@ def _extremes(points: np.ndarray, x0: float, y0: float, rows: int, columns: int)
                 low[i, j] = min(low[i, j], z)
             elif z < low[i, j] + _PERSON_HEIGHT_M:
                 high[i, j] = max(high[i, j], z)
-    return low, high
 
 
-@kernel
 def _main_plane(low: np.ndarray, flat: np.ndarray) -> np.ndarray:
     """The heights of the flat cells that lie on the plane which most of them share, and -inf elsewhere."""
     rows, columns = np.nonzero(flat)
@@ -74,7 +73,7 @@ def _main_plane(low: np.ndarray, flat: np.ndarray) -> np.ndarray:
         return on_plane
     x = rows - rows.mean()
     y = columns - columns.mean()
-    z = low.ravel()[rows * low.shape[1] + columns]
+    z = low[rows, columns]
     # Start level at the commonest height, then fit by ridge regression in narrowing bands.
     ordered = np.sort(z)
     level = ordered[np.argmax(np.searchsorted(ordered, ordered + 0.4) - np.arange(len(z)))] + 0.2
@@ -91,17 +90,14 @@ def _main_plane(low: np.ndarray, flat: np.ndarray) -> np.ndarray:
         uw = (u * w * near).sum()
         vw = (v * w * near).sum()
         offsets = w - (u * (uw * vv - vw * uv) + v * (vw * uu - uw * uv)) / (uu * vv - uv * uv)
-    for cell in range(len(z)):
-        if -0.2 < offsets[cell] < 0.1:
-            on_plane[rows[cell], columns[cell]] = z[cell]
+    on_plane[rows, columns] = np.where((offsets > -0.2) & (offsets < 0.1), z, -np.inf)
     return on_plane
 
 
 @kernel
-def _without_pits(low: np.ndarray, flat: np.ndarray, floor: np.ndarray) -> np.ndarray:
+def _forget_pits(low: np.ndarray, flat: np.ndarray, floor: np.ndarray, kept: np.ndarray) -> None:
     """Forget lonely low cells, and all that are far under the floor: reflections off glass, paint and wet roads."""
     rows, columns = low.shape
-    kept = low.copy()
     for i in range(rows):
         for j in range(columns):
             if low[i, j] < np.inf:
@@ -113,48 +109,52 @@ def _without_pits(low: np.ndarray, flat: np.ndarray, floor: np.ndarray) -> np.nd
                 lonely = level < 6 and (level * 4 < seen or low[i, j] < floor[i, j] - 0.3)
                 if lonely or low[i, j] < floor[i, j] - (_DEEPEST_DITCH_M if flat[i, j] else 0.5):
                     kept[i, j] = np.inf
-    return kept
 
 
-@kernel
 def _envelope(low: np.ndarray, slope: float) -> np.ndarray:
     """The highest surface that lies under every cell and is nowhere steeper than `slope`."""
-    rows, columns = low.shape
-    surface = np.full((rows + 2, columns + 2), np.inf)
+    surface = np.full((low.shape[0] + 2, low.shape[1] + 2), np.inf)
     surface[1:-1, 1:-1] = low
-    rise = slope * CELL_M
     for step in (1, -1):
-        for i in range(1, rows + 1) if step == 1 else range(rows, 0, -1):
-            for j in range(1, columns + 1) if step == 1 else range(columns, 0, -1):
-                straight = min(surface[i - step, j], surface[i, j - step]) + rise
-                diagonal = min(surface[i - step, j - 1], surface[i - step, j + 1]) + rise * 1.41
-                surface[i, j] = min(surface[i, j], straight, diagonal)
+        _limit_rise(surface, slope * CELL_M, step)
     return surface[1:-1, 1:-1]
 
 
 @kernel
+def _limit_rise(surface: np.ndarray, rise: float, step: int) -> None:
+    """One pass of a chamfer transform within a border of one cell, forwards or backwards."""
+    rows, columns = surface.shape
+    for row in range(1, rows - 1):
+        i = row if step == 1 else rows - 1 - row
+        for column in range(1, columns - 1):
+            j = column if step == 1 else columns - 1 - column
+            straight = min(surface[i - step, j], surface[i, j - step]) + rise
+            diagonal = min(surface[i - step, j - 1], surface[i - step, j + 1]) + rise * 1.41
+            surface[i, j] = min(surface[i, j], min(straight, diagonal))
+
+
 def _halved(grid: np.ndarray) -> np.ndarray:
+    """The sums of blocks of 2 × 2 cells."""
     coarse = np.zeros(((grid.shape[0] + 1) // 2, (grid.shape[1] + 1) // 2))
-    for i in range(grid.shape[0]):
-        for j in range(grid.shape[1]):
-            coarse[i // 2, j // 2] += grid[i, j]
+    for corner in (grid[::2, ::2], grid[::2, 1::2], grid[1::2, ::2], grid[1::2, 1::2]):
+        coarse[: corner.shape[0], : corner.shape[1]] += corner
     return coarse
 
 
 @kernel
-def _blended(total: np.ndarray, weight: np.ndarray, coarse: np.ndarray) -> np.ndarray:
-    fine = np.empty(total.shape)
+def _blend(total: np.ndarray, weight: np.ndarray, coarse: np.ndarray, fine: np.ndarray) -> None:
     for i in range(total.shape[0]):
         for j in range(total.shape[1]):
             fine[i, j] = (total[i, j] + 0.3 * _sample(coarse, i / 2 - 0.25, j / 2 - 0.25)) / (weight[i, j] + 0.3)
-    return fine
 
 
 def fill_gaps(total: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """On a 2D grid, `total / weight` where there is weight, and a smooth continuation elsewhere."""
     if total.size == 1:
         return total / np.maximum(weight, 1e-9)
-    return _blended(total, weight, fill_gaps(_halved(total), _halved(weight)))
+    fine = np.empty(total.shape)
+    _blend(total, weight, fill_gaps(_halved(total), _halved(weight)), fine)
+    return fine
 
 
 def estimate_ground(points: np.ndarray) -> HeightField:
@@ -163,11 +163,14 @@ def estimate_ground(points: np.ndarray) -> HeightField:
         return HeightField((0, 0), CELL_M, np.zeros((1, 1)))
     x, y = points[:, 0], points[:, 1]
     x0, y0 = float(np.floor(x.min())), float(np.floor(y.min()))
-    low, high = _extremes(points, x0, y0, int((x.max() - x0) / CELL_M) + 2, int((y.max() - y0) / CELL_M) + 2)
+    low = np.full((int((x.max() - x0) / CELL_M) + 2, int((y.max() - y0) / CELL_M) + 2), np.inf)
+    high = -low
+    _find_extremes(points, x0, y0, low, high)
     flat = np.isfinite(low) & (high - low < _FLAT_M)
     # Ditches count as ground, but may not disqualify the road beside them.
     floor = -_envelope(-_main_plane(low, flat), _ROAD_SLOPE)
-    trusted = _without_pits(low, flat, floor)
+    trusted = low.copy()
+    _forget_pits(low, flat, floor, trusted)
     ceiling = np.minimum(_envelope(np.maximum(trusted, floor), _ROAD_SLOPE), _envelope(trusted, _BANK_SLOPE))
     on_envelope = np.isfinite(trusted) & (trusted <= ceiling + 0.08)
     # The foot of an upright thing may be the ground, or just the lowest part in sight.

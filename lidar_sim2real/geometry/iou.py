@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lidar_sim2real.geometry.nearby import MAX_PAIRS, PlaceIndex, check_pair_count, index_places, places_within
-from lidar_sim2real.jit import kernel
+from lidar_sim2real.jit import inner_kernel, kernel
 
 
-@kernel
+@inner_kernel
 def _clip(source: np.ndarray, count: int, target: np.ndarray, axis: int, sign: float, limit: float) -> int:
     """Write the part of a convex polygon where `sign * coordinate <= limit`, and return its corner count."""
     kept = 0
@@ -28,7 +28,7 @@ def _clip(source: np.ndarray, count: int, target: np.ndarray, axis: int, sign: f
     return kept
 
 
-@kernel
+@inner_kernel
 def pair_iou(a: np.ndarray, b: np.ndarray, bev: bool, scratch: np.ndarray) -> float:
     """For compiled callers; `scratch` is (2, 16, 2). Works in `a`'s own frame, so map coordinates lose nothing."""
     dx, dy = b[0] - a[0], b[1] - a[1]

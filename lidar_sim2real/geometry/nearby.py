@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lidar_sim2real.errors import InputError
-from lidar_sim2real.jit import kernel
+from lidar_sim2real.jit import inner_kernel, kernel
 
 MAX_PAIRS = 4_000_000
 _STRIP_M = 4.0
@@ -27,7 +27,7 @@ def index_places(places: np.ndarray) -> PlaceIndex:
     return PlaceIndex(rows, strips[rows], places[rows, 0], places[rows, 1])
 
 
-@kernel
+@inner_kernel
 def places_within(index: PlaceIndex, x: float, y: float, radius: float, found: np.ndarray) -> int:
     """Write the rows of the places in the circle to the start of the (N,) `found`, and return their count."""
     rows, strips, xs, ys = index
@@ -45,7 +45,7 @@ def places_within(index: PlaceIndex, x: float, y: float, radius: float, found: n
     return count
 
 
-@kernel
+@inner_kernel
 def _first_from(rising: np.ndarray, start: int, end: int, value: float) -> int:
     """`np.searchsorted` within `start:end`, which Numba takes seconds to compile."""
     while start < end:

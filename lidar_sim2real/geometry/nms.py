@@ -32,7 +32,11 @@ def non_max_suppression(
     groups = np.zeros(len(values), np.int64) if classes is None else np.unique(classes, return_inverse=True)[1]
     radii = touching_radii(values, values)
     limit = len(values) if limit is None else limit
-    return Suppression(*_suppress(values, order, groups, index_places(values), radii, float(max_iou), limit))
+    count = len(values)
+    result = Suppression(np.empty(count, np.int64), np.full(count, -1), np.zeros(count))
+    scratch = np.zeros(count, bool), np.empty(count, np.int64), np.empty((2, 16, 2))
+    kept = _suppress(values, order, groups, index_places(values), radii, float(max_iou), limit, result, scratch)
+    return result._replace(kept=result.kept[:kept])
 
 
 @kernel
@@ -44,13 +48,12 @@ def _suppress(
     radii: np.ndarray,
     max_iou: float,
     limit: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    kept = np.empty(len(values), np.int64)
-    keepers = np.full(len(values), -1)
-    ious = np.zeros(len(values))
-    settled = np.full(len(values), False)
-    near = np.empty(len(values), np.int64)
-    scratch = np.empty((2, 16, 2))
+    result: Suppression,
+    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
+) -> int:
+    """Fill `result`, and count the kept boxes."""
+    kept, keepers, ious = result
+    settled, near, polygons = scratch
     count = 0
     for row in order:
         settled[row] = True
@@ -61,9 +64,9 @@ def _suppress(
         ious[row] = 1.0
         for other in near[: places_within(index, values[row, 0], values[row, 1], radii[row], near)]:
             if not settled[other] and groups[other] == groups[row]:
-                iou = pair_iou(values[row], values[other], True, scratch)
+                iou = pair_iou(values[row], values[other], True, polygons)
                 if iou > max(max_iou, ious[other]):
                     keepers[other] = count
                     ious[other] = iou
         count += 1
-    return kept[:count], keepers, ious
+    return count

@@ -115,6 +115,7 @@ def _fit_in_turn(boxes: np.ndarray, obstacles: np.ndarray) -> np.ndarray:
                 fits[row] = False
                 break
         if fits[row]:
-            taken[count] = boxes[row]
+            for column in range(7):
+                taken[count, column] = boxes[row, column]
             count += 1
     return fits

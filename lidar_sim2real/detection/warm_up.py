@@ -1,0 +1,35 @@
+"""On a first run, another process compiles the kernels of detection's later steps while this one does the earlier."""
+
+import subprocess
+import sys
+import threading
+from functools import cache
+from types import SimpleNamespace
+
+import numpy as np
+
+from lidar_sim2real.detection import roi_features
+from lidar_sim2real.geometry.ground import HeightField
+from lidar_sim2real.geometry.nms import non_max_suppression
+from lidar_sim2real.jit import awaits_caching
+from lidar_sim2real.processes import usable_cores
+
+
+@cache
+def start() -> None:
+    """Its results arrive through the kernels' cache. Whatever isn't there in time is compiled as usual."""
+    if usable_cores() > 1 and awaits_caching(roi_features.pool):
+        command = [sys.executable, "-P", "-m", __name__]
+        silent = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        threading.Thread(target=subprocess.call, args=(command,), kwargs=silent, daemon=True).start()
+
+
+def _compile() -> None:
+    boxes = np.ones((1, 7))
+    non_max_suppression(boxes, np.ones(1), 0.5)
+    frame = SimpleNamespace(points=np.ones((2, 3), np.float32), ground=HeightField((0, 0), 1, np.zeros((3, 3))))
+    roi_features.roi_features(frame, boxes, roi_features.RoiGrid(8, 1.0, 1.0, 1.0, 1.0))
+
+
+if __name__ == "__main__":
+    _compile()
