@@ -1,6 +1,8 @@
 """What the CPU kernels share: weights in lines of whole vectors, and the pairs of rows that a tap joins."""
 
 import math
+import threading
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +39,16 @@ def aligned_zeros(shape: tuple[int, ...], dtype: type = np.float32) -> np.ndarra
     spare: np.ndarray = np.zeros(size + _CACHE_LINE_WORDS, dtype)
     start = -spare.ctypes.data // spare.itemsize % _CACHE_LINE_WORDS
     return spare[start : start + size].reshape(shape)
+
+
+def scratch(role: str, shape: tuple[int, ...], dtype: type = np.float32) -> np.ndarray:
+    """This thread's own working array for a role, zero at first and then as the last kernel left it."""
+    return _scratch(threading.get_ident(), role, shape, dtype)
+
+
+@lru_cache(maxsize=512)
+def _scratch(thread: int, role: str, shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    return np.zeros(shape, dtype) if dtype is np.int64 else aligned_zeros(shape, dtype)
 
 
 def pack_weight(weight: Tensor, dtype: torch.dtype) -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lidar_sim2real.jit import inner_kernel, kernel
-from lidar_sim2real.sparse.packing import BLOCK_ROWS, Output, aligned_zeros, list_pairs, move_sums
+from lidar_sim2real.sparse.packing import BLOCK_ROWS, Output, list_pairs, move_sums, scratch
 from lidar_sim2real.sparse.simd import LANES, TILE_ROWS, interleave, load, narrow_tile, store, wide_tile
 
 GRADIENT_BLOCK_ROWS = 1024
@@ -12,8 +12,8 @@ GRADIENT_DEPTH = 48
 
 def convolve(features: np.ndarray, weight: np.ndarray, table: np.ndarray, output: Output, *part: int) -> None:
     """Fill a part of the (M, out) output, from (N, in) words and packed weights."""
-    sums = aligned_zeros((BLOCK_ROWS + 1, output.values.shape[1]))
-    targets, sources = np.empty((2, BLOCK_ROWS + TILE_ROWS), np.int64)
+    sums = scratch("tiled sums", (BLOCK_ROWS + 1, output.values.shape[1]))
+    targets, sources = scratch("pairs", (2, BLOCK_ROWS + TILE_ROWS), np.int64)
     _convolve(features, weight, table, output, sums, targets, sources, *part)
 
 
@@ -22,9 +22,9 @@ def weight_gradient(
 ) -> None:
     """Add a part of the taps to the (out, taps, in) total, from (N, in) features and the (M, out) gradient."""
     word = np.float32 if features.itemsize == 4 else np.int32
-    left = aligned_zeros((GRADIENT_DEPTH + 1, gradient.shape[1] + LANES), word)
-    right = aligned_zeros((GRADIENT_DEPTH, features.shape[1] + LANES), word)
-    targets, sources = np.empty((2, GRADIENT_BLOCK_ROWS), np.int64)
+    left = scratch("left", (GRADIENT_DEPTH + 1, gradient.shape[1] + LANES), word)
+    right = scratch("right", (GRADIENT_DEPTH, features.shape[1] + LANES), word)
+    targets, sources = scratch("pairs", (2, GRADIENT_BLOCK_ROWS), np.int64)
     left_rows = np.arange(len(total))
     total_rows = left_rows * total[0].size
     _weight_gradient(features, gradient, table, total, left, right, targets, sources, left_rows, total_rows, *part)

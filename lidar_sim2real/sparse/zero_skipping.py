@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from lidar_sim2real.jit import kernel
-from lidar_sim2real.sparse.packing import BLOCK_ROWS, Output, aligned_zeros, list_pairs, move_sums, round_up
+from lidar_sim2real.sparse.packing import BLOCK_ROWS, Output, list_pairs, move_sums, round_up, scratch
 from lidar_sim2real.sparse.simd import LANES, PANEL_VECTORS, add_lines, load, nonzero_bits, store
 
 WORD_BITS = 64
@@ -42,8 +42,8 @@ def convolve(
     features: np.ndarray, words: np.ndarray, weight: np.ndarray, table: np.ndarray, output: Output, *part: int
 ) -> None:
     """Fill a part of the (M, out) output, from (N, in) features with their words, and packed weights."""
-    sums = aligned_zeros((BLOCK_ROWS, output.values.shape[1]))
-    targets, sources = np.empty((2, BLOCK_ROWS), np.int64)
+    sums = scratch("sums", (BLOCK_ROWS, output.values.shape[1]))
+    targets, sources = scratch("pairs", (2, BLOCK_ROWS), np.int64)
     panels = _panels(sums.shape[1])
     _convolve(features, words, weight, table, output, panels, sums, targets, sources, *part)
 
@@ -55,7 +55,7 @@ def weight_gradient(
 
     `readers` is the (taps, N) table of the row of the (M, out) gradient that reads each input row.
     """
-    lines = aligned_zeros((WORD_BITS, max(PANEL_VECTORS) * LANES))
+    lines = scratch("lines", (WORD_BITS, max(PANEL_VECTORS) * LANES))
     _weight_gradient(channels, words, gradient, readers, total, _panels(gradient.shape[1]), lines, *part)
 
 

@@ -101,7 +101,9 @@ class LossCurves(_WithProgress):
     def _log_losses(self, trainer: pl.Trainer) -> None:
         if not self._unlogged:
             return
-        means = {name: sum(map(float, losses)) / len(losses) for name, losses in self._unlogged.items()}
+        device = trainer.lightning_module.device  # those of a resumed run may be elsewhere
+        stacks = [torch.stack([loss.to(device) for loss in losses]) for losses in self._unlogged.values()]
+        means = dict(zip(self._unlogged, torch.stack([each.float().mean() for each in stacks]).tolist(), strict=True))
         self._unlogged.clear()
         for name, mean in reversed(means.items()):  # a term says more than their sum
             if not math.isfinite(mean):

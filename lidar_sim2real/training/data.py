@@ -18,6 +18,8 @@ from torch.utils.data import DataLoader, Dataset
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.processes import exit_with_parent
 
+_WORKER_NICENESS = 10  # so that workers fill the time that the training's threads leave, and don't hold them up
+
 
 class TrainingBlocks(Protocol):
     """Training data, made a block of batches at a time in worker processes. It must be picklable."""
@@ -140,6 +142,8 @@ def _start_worker(stop: Connection, worker_id: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     exit_with_parent()
+    if hasattr(os, "nice"):
+        os.nice(_WORKER_NICENESS)
 
     def wait_for_stop() -> None:
         stop.poll(None)

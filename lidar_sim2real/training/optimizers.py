@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from lidar_sim2real.sparse.precision import best_dtype
+from lidar_sim2real.sparse.precision import full_precision
 
 Momentum = Annotated[float, Field(ge=0, lt=1)]
 
@@ -22,12 +22,20 @@ def orthogonalised(matrix: Tensor) -> Tensor:
     """The same singular vectors, with every singular value near 1."""
     is_tall = matrix.shape[0] > matrix.shape[1]
     x = matrix.T if is_tall else matrix
-    x = (x / (x.norm() + 1e-12)).to(best_dtype(matrix.device))
+    x = x / (x.norm() + 1e-12)
     linear, cubic, quintic = _NEWTON_SCHULZ_COEFFICIENTS
-    for _ in range(_NEWTON_SCHULZ_STEPS):
+    # Each Newton-Schulz step multiplies x by a polynomial of x xᵀ. A kernel's weights are up to nine times as wide as
+    # tall, so the steps are gathered in one small matrix first. That needs float32.
+    with full_precision(matrix.device):
         gram = x @ x.T
-        polynomial = torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic)
-        x = torch.addmm(x, polynomial, x, beta=linear)
+        product = None
+        for step in range(_NEWTON_SCHULZ_STEPS):
+            polynomial = torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic)
+            polynomial.diagonal().add_(linear)
+            product = polynomial if product is None else polynomial @ product
+            if step + 1 < _NEWTON_SCHULZ_STEPS:
+                gram = polynomial @ gram @ polynomial
+        x = product @ x
     return x.T if is_tall else x
 
 

@@ -19,6 +19,7 @@ from lidar_sim2real.errors import InputError
 from lidar_sim2real.outcome import Outcome
 from lidar_sim2real.processes import usable_cores
 from lidar_sim2real.reuse import reuse_key
+from lidar_sim2real.sparse.threads import kernel_threads
 from lidar_sim2real.training.callbacks import LossCurves, ValidationScores, check_weights
 from lidar_sim2real.training.checkpoint import FILE_NAME, Checkpoint, is_trained
 from lidar_sim2real.training.data import RemainingBatches, TrainingBlocks, TrainingDataModule, ValidationSet
@@ -88,9 +89,9 @@ def _train_and_validate(
     validation = ValidationScores()
     resuming = ResumeState(state, experiment.trainer.save_every_s, curves)
     module = TrainingModule(job.network.train(), experiment)
-    workers, threads = _share_cores(experiment.trainer)
+    workers, torch_threads, sparse_threads = _share_cores(experiment.trainer)
     data = TrainingDataModule(job.blocks, job.validation_sets, workers)
-    with _torch_and_lightning_set_up(threads), resuming.stopping_on_signals():
+    with _torch_and_lightning_set_up(torch_threads), kernel_threads(sparse_threads), resuming.stopping_on_signals():
         losses = LossCurves(experiment.trainer.log_every_n_steps)
         callbacks = [losses, validation, *build_callbacks(experiment), resuming]
         trainer = build_trainer(experiment, callbacks, curves, out)
@@ -144,11 +145,11 @@ def _fit(trainer: pl.Trainer, module: TrainingModule, data: TrainingDataModule, 
     check_weights(module)
 
 
-def _share_cores(settings: TrainerSettings) -> tuple[int, int]:
-    """The loader's workers and torch's threads, for each device."""
+def _share_cores(settings: TrainerSettings) -> tuple[int, int, int]:
+    """The loader's workers, torch's threads and the sparse kernels' threads, for each device."""
     cores = usable_cores() // settings.devices
     workers = min(cores // 2, _MOST_WORKERS) if settings.workers is None else settings.workers
-    return workers, settings.threads or max(cores - workers, 1)
+    return workers, settings.threads or max(cores - workers, 1), settings.threads or max(cores, 1)
 
 
 @contextmanager
