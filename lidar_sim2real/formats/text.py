@@ -10,6 +10,8 @@ from typing import Any
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.archive import read_bytes
 
+LARGEST_INTEGER = 2**53  # that a float64 holds exactly
+
 
 @dataclass(frozen=True, slots=True)
 class Row:
@@ -31,7 +33,7 @@ class Row:
     def integer(self, index: int) -> int:
         """Also takes `3.0`, which is how NumPy and spreadsheets save a 3."""
         (value,) = self.numbers(index, index + 1)
-        if not value.is_integer() or abs(value) > 2**53:
+        if not value.is_integer() or abs(value) > LARGEST_INTEGER:
             raise self.error(f"'{self.fields[index]}' is not a whole number of at most 15 digits.")
         return int(value)
 

@@ -43,6 +43,26 @@ def test_a_bad_label_names_its_line(tmp_path, row):
         read_labels(tmp_path / "Label.csv")
 
 
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_a_long_table_keeps_its_order_its_odd_rows_and_its_line_numbers(tmp_path, monkeypatch, newline):
+    monkeypatch.setattr("lidar_sim2real.formats.lumpi._BLOCK_CHARACTERS", 200)
+    rows = [f"{0.1 * (number % 3)},{number},0,0,1,1,1,1,1,{number},2,3,4,5,6,0.5,\n" for number in range(60)]
+    rows[20] += ",,,\n \n"
+    rows[30] = '0,30.0,x,x,x,x,x," car",x,"30",2,3,4,5,6,0.5\n'
+    path = tmp_path / "Label.csv"
+    path.write_text("\n" + HEADER + "".join(rows), newline=newline)
+    labels = read_labels(path)
+    assert list(labels) == [0, 1, 2]
+    for frame, boxes in labels.items():
+        assert boxes.ids.tolist() == boxes.values[:, 0].tolist() == list(range(frame, 60, 3))
+        assert set(boxes.names) == {"Car"}
+
+    for good, bad, cause in (("0.5,", "nan,", "'nan' is not a finite"), (",50,0", ",50.5,0", "'50.5' is not a whole")):
+        path.write_text("\n" + HEADER + "".join([*rows[:50], rows[50].replace(good, bad), *rows[51:]]), newline=newline)
+        with pytest.raises(InputError, match=f"line 55: {cause}"):
+            read_labels(path)
+
+
 def test_synthetic_labels(tmp_path):
     (tmp_path / "1.txt").write_text("1 2 3 4 5 6 0.5 Car 17\n1 2 3 4 5 6 0.5 5 18\n")
     boxes = read_synthetic_labels(tmp_path / "1.txt")
