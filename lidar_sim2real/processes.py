@@ -2,9 +2,22 @@
 
 import multiprocessing
 import os
+import sys
 import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from operator import length_hint
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 SWEEP_VARIABLE = "LIDAR_SIM2REAL_SWEEP"
+_FORKS = sys.platform == "linux"
+_MOST_THREADS = 4  # more would only queue for the interpreter's lock
+
+_worker_function: Callable[[Any], Any]
 
 
 def usable_cores() -> int:
@@ -31,3 +44,58 @@ def exit_with_parent() -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def map_in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result, None, None]:
+    """As `map`, a few items ahead of the caller. For work that is mostly in NumPy, OpenCV, kernels or files."""
+    threads = min(usable_cores(), _MOST_THREADS)
+    return _map_ahead(ThreadPoolExecutor(threads), function, items, 2 * threads)
+
+
+def map_in_processes(
+    function: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None
+) -> Iterator[Result]:
+    """As `map`, in worker processes. `function` must not use torch, whose threads don't survive a fork.
+
+    On Linux the workers are forked, so they inherit `function` and the kernels compiled so far. Call it once
+    beforehand, or on a first run each worker compiles its kernels. Elsewhere a worker starts by running the user's
+    script again, so there are none unless `workers` says so.
+    """
+    count = length_hint(items, sys.maxsize)
+    if workers is None:
+        cores = usable_cores() if _FORKS else 1
+        workers = count if count < 2 * cores else cores  # so that three items share two cores evenly
+    workers = min(workers, count)
+    if workers < 2 or multiprocessing.current_process().daemon:  # a daemon may have no children
+        return map(function, items)
+    context = multiprocessing.get_context("fork" if _FORKS else None)
+    pool = ProcessPoolExecutor(workers, context, initializer=_start_worker, initargs=(function,))
+    return _map_ahead(pool, _call_in_worker, items, 4 * workers)
+
+
+def _map_ahead(
+    pool: Executor, function: Callable[[Item], Result], items: Iterable[Item], ahead: int
+) -> Generator[Result, None, None]:
+    """`Executor.map` would take all the items at once, and pile up the results that a slow caller hasn't taken."""
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker(function: Callable[[Any], Any]) -> None:
+    global _worker_function
+    _worker_function = function
+    # At the fork, the thread that draws the progress bars may have held the lock of the parent's stream.
+    sys.stderr = os.fdopen(2, "w", buffering=1, errors="backslashreplace", closefd=False)
+    exit_with_parent()
+
+
+def _call_in_worker(item: Any) -> Any:
+    return _worker_function(item)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -22,7 +21,7 @@ from lidar_sim2real.formats.simulated_set import (
     index_files,
 )
 from lidar_sim2real.formats.text import read_json
-from lidar_sim2real.processes import exit_with_parent
+from lidar_sim2real.processes import map_in_processes
 from lidar_sim2real.reuse import reuse_key
 from lidar_sim2real.settings import Settings
 from lidar_sim2real.shards import Parts
@@ -34,8 +33,6 @@ SequenceLength = Annotated[int, Field(gt=0, le=100_000)]
 Rate = Annotated[float, Field(ge=LOWEST_RATE_HZ, le=HIGHEST_RATE_HZ)]
 Density = Annotated[float, Field(gt=0, le=1)]
 _LABEL_FOLDERS = ("labels", "label")
-
-_worker_generator: Generator
 
 
 class SetSettings(Settings):
@@ -66,7 +63,7 @@ def save_set(
     storage.check_replaceable(out / MANIFEST, *(out / name for name in LAYOUT_FOLDERS[settings.layout]))
     if manifest := _saved_manifest(out, key):
         return manifest
-    _store_scenes(generator, settings, parts, scenes, min(workers, len(scenes) // 2))
+    _store_scenes(generator, settings, parts, scenes, workers)
     manifest = {
         "format_version": FORMAT_VERSION,
         **settings.model_dump(mode="json", exclude={"simulation"}),
@@ -79,27 +76,15 @@ def save_set(
 
 
 def _store_scenes(generator: Generator, settings: SetSettings, parts: Parts, scenes: list[int], workers: int) -> None:
-    if workers < 2:
-        for scene in progress.track(scenes, "Simulating scenes"):
-            parts.store(scene, _scene_files(generator, settings, scene))
-        return
-    pool = ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(generator,))
-    try:
-        stored = pool.map(partial(_store_in_worker, settings, parts), scenes)
-        for _ in progress.track(stored, "Simulating scenes", len(scenes)):
-            pass
-    finally:
-        pool.shutdown(cancel_futures=True)
+    if min(workers, len(scenes)) > 1:
+        next(_scene_files(generator, settings, scenes[0]))  # compiles the kernels, once for all the workers
+    stored = map_in_processes(partial(_store_scene, generator, settings, parts), scenes, workers)
+    for _ in progress.track(stored, "Simulating scenes", len(scenes)):
+        pass
 
 
-def _start_worker(generator: Generator) -> None:
-    global _worker_generator
-    _worker_generator = generator
-    exit_with_parent()
-
-
-def _store_in_worker(settings: SetSettings, parts: Parts, scene: int) -> None:
-    parts.store(scene, _scene_files(_worker_generator, settings, scene))
+def _store_scene(generator: Generator, settings: SetSettings, parts: Parts, scene: int) -> None:
+    parts.store(scene, _scene_files(generator, settings, scene))
 
 
 def _scene_files(generator: Generator, settings: SetSettings, scene: int) -> Iterator[dict[str, bytes]]:

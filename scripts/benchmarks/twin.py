@@ -4,6 +4,7 @@ The twin is fitted on `lumpi/frames` and scored against the practice kit's refer
 """
 
 import argparse
+import os
 import tempfile
 import time
 from collections import Counter
@@ -106,10 +107,10 @@ def main() -> None:
         folder = options.twin or Path(scratch)
         if not options.twin:
             wall = time.perf_counter()
-            cpu = time.process_time()
+            cpu = sum(os.times()[:4])  # with the workers
             twin(real=frames_folder, kit=kit, out=folder)
             wall = time.perf_counter() - wall
-            cpu = time.process_time() - cpu
+            cpu = sum(os.times()[:4]) - cpu
             print(f"Fitted {len(real)} frames in {wall:.1f} s ({cpu:.1f} s of processor time).\n")
         simulation = Simulation(twin=folder)
         masts = KDTree(sensors_xy(load_twin(folder).rig))

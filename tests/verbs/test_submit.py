@@ -300,6 +300,18 @@ def test_from_real_frames_to_a_signed_zip_and_again_without_new_work(tmp_path):
     assert sum("already" in note for note in again.notes) == 2
 
 
+def test_the_frames_are_the_same_on_any_number_of_cores_after_torch_has_run(monkeypatch):
+    def frames(cores):
+        monkeypatch.setattr("lidar_sim2real.processes.usable_cores", lambda: cores)
+        made = entry.frames_like_the_kit(simulation, demo.demo_track(), range(5))
+        return [(frame.points.tobytes(), frame.boxes.values.tobytes()) for frame in made]
+
+    simulation = Simulation(twin=Path(__file__).parents[1] / "fixtures" / "twin_v1")
+    torch.ones(500, 500) @ torch.ones(500, 500)
+    alone = frames(1)
+    assert frames(2) == alone and len(set(alone)) == 5
+
+
 def test_frames_are_stored_like_the_tracks_own():
     v2x = Track.model_validate(CONFIG)
     plain = v2x.replace(track_name="LUMPI", class_names=["Car"])

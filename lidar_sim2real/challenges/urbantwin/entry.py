@@ -1,6 +1,7 @@
 """What an UrbanTwin entry is made of: each track's simulation, the submitted frames and the detections."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,9 +14,9 @@ from lidar_sim2real.formats.kit import TEST_FOLDER, Kit, Track
 from lidar_sim2real.geometry.boxes import Boxes, LabelledFrame
 from lidar_sim2real.geometry.levelling import Levelling
 from lidar_sim2real.geometry.points import crop, without_null_returns
-from lidar_sim2real.geometry.poses import transform_points
 from lidar_sim2real.kinds import STAND_INS, Kind, class_for, kind_of
 from lidar_sim2real.metrics.labelled import predictions_in
+from lidar_sim2real.processes import map_in_processes
 from lidar_sim2real.simulation.config import LabelConvention, Rig, Simulation
 from lidar_sim2real.simulation.generator import Generator
 from lidar_sim2real.simulation.twin.store import load_twin
@@ -45,22 +46,23 @@ def for_track(simulation: Simulation, track: Track) -> Simulation:
 
 def frames_like_the_kit(simulation: Simulation, track: Track, scenes: Sequence[int]) -> Iterator[LabelledFrame]:
     """A frame from each scene, stored as the organisers store theirs: in their axes, cropped and thinned at random."""
-    generator = Generator(simulation)
     levelling = load_twin(simulation.twin).levelling if simulation.twin else Levelling()
-    for index in scenes:
-        scene = generator.scene(index)
-        frame = scene.scan(scene.snapshot())
-        points = frame.points[:, :3]
-        if not levelling.is_identity:
-            points = transform_points(points, np.linalg.inv(levelling.pose))
-        points = crop(points, track.point_cloud_range)
-        if track.is_v2x_real:
-            # It stores (0, 0, 0) for a ray that found nothing. A scene can't tell those from hits beyond its range.
-            missed = sum(len(scanner.rings) for scanner in scene.scanners) - len(points)
-            nulls = min(missed, round(len(points) * V2X_NULL_SHARE / (1 - V2X_NULL_SHARE)))
-            points = np.pad(points, ((0, nulls), (0, 0)))
-        kept = scene.rng.choice(len(points), min(len(points), POINTS_PER_FRAME), replace=False)
-        yield LabelledFrame(points[kept], levelling.to_frame(frame.boxes))
+    frame_of = partial(_frame_like_the_kit, Generator(simulation), levelling, track)
+    yield from map(frame_of, scenes[:1])  # compiles the kernels, once for all the workers
+    yield from map_in_processes(frame_of, scenes[1:])
+
+
+def _frame_like_the_kit(generator: Generator, levelling: Levelling, track: Track, index: int) -> LabelledFrame:
+    scene = generator.scene(index)
+    frame = scene.scan(scene.snapshot())
+    points = crop(levelling.frame_points(frame.points), track.point_cloud_range)
+    if track.is_v2x_real:
+        # It stores (0, 0, 0) for a ray that found nothing. A scene can't tell those from hits beyond its range.
+        missed = sum(len(scanner.rings) for scanner in scene.scanners) - len(points)
+        nulls = min(missed, round(len(points) * V2X_NULL_SHARE / (1 - V2X_NULL_SHARE)))
+        points = np.pad(points, ((0, nulls), (0, 0)))
+    kept = scene.rng.choice(len(points), min(len(points), POINTS_PER_FRAME), replace=False)
+    return LabelledFrame(points[kept], levelling.to_frame(frame.boxes))
 
 
 def submitted_frames(simulation: Simulation, track: Track, seed: int) -> list[np.ndarray]:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from embreex.mesh_construction import TriangleMesh
@@ -70,16 +71,27 @@ def _stop_or_pass(
     return passing
 
 
+_trees: WeakKeyDictionary[Mesh, EmbreeScene] = WeakKeyDictionary()
+
+
+def _tree_of(mesh: Mesh) -> EmbreeScene:
+    """Kept as long as the mesh is, since all the scenes of a twin share one."""
+    if mesh not in _trees:
+        tree = EmbreeScene()
+        TriangleMesh(
+            tree, np.ascontiguousarray(mesh.vertices, np.float32), np.ascontiguousarray(mesh.triangles, np.int32)
+        )
+        _trees[mesh] = tree
+    return _trees[mesh]
+
+
 class Tracer:
     """A mesh that rays can be cast at, through its glass and foliage."""
 
     def __init__(self, mesh: Mesh, transmission: np.ndarray) -> None:
-        self._scene = EmbreeScene()
+        self._scene = _tree_of(mesh)
         self._materials = mesh.materials
         self._transmission = transmission
-        TriangleMesh(
-            self._scene, np.ascontiguousarray(mesh.vertices, np.float32), np.ascontiguousarray(mesh.triangles, np.int32)
-        )
 
     def trace(self, rng: Generator, origins: np.ndarray, directions: np.ndarray) -> np.ndarray:
         """A `HIT` for each ray. Both arrays are (N, 3) float32 in the mesh's axes, and are overwritten."""

@@ -16,6 +16,7 @@ from lidar_sim2real.geometry.points import Bounds
 from lidar_sim2real.geometry.poses import yaw_pitch_roll_of
 from lidar_sim2real.guard.guard import Guard
 from lidar_sim2real.guard.provenance import Provenance
+from lidar_sim2real.processes import map_in_processes
 from lidar_sim2real.reuse import reuse_key
 from lidar_sim2real.simulation.config import Lidar, Rig, Simulation
 from lidar_sim2real.simulation.twin.background import Background, PointClass
@@ -73,9 +74,14 @@ def fit_site(site: SiteFrames, every_frame: Iterable[np.ndarray], rig: Rig, seed
     rig, missing = _locate_sensors(rig, site, np.random.default_rng(seed))
     background = Background(site, sensors_xy(rig))
 
+    def traffic_in(points: np.ndarray) -> TrafficStatistics:
+        seen = TrafficStatistics(sensors_xy(rig))
+        seen.add(background.above_ground(points[background.classify(points) >= PointClass.STILL]))
+        return seen
+
     traffic = TrafficStatistics(sensors_xy(rig))
-    for points in every_frame:
-        traffic.add(background.above_ground(points[background.classify(points) >= PointClass.STILL]))
+    for seen in map_in_processes(traffic_in, every_frame):
+        traffic.merge(seen)
     structure = [points[background.classify(points) == PointClass.STRUCTURE] for points in site.frames]
     pooled = np.concatenate(structure)
     firm = background.classify(pooled, fringe=False) == PointClass.STRUCTURE

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from enum import IntEnum
+from functools import partial
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -43,7 +44,7 @@ class TrafficStatistics:
     def __init__(self, sensors_xy: np.ndarray) -> None:
         self._sensors = KDTree(sensors_xy)
         # Sums of: 1, x, y, the doubled heading's cosine and sine, the evidence for forwards in x and y, and tallness.
-        self._sums: dict[tuple[int, ...], np.ndarray] = defaultdict(lambda: np.zeros(8))
+        self._sums: dict[tuple[int, ...], np.ndarray] = defaultdict(partial(np.zeros, 8))
         self._frames = 0
 
     def add(self, points: np.ndarray) -> None:
@@ -56,6 +57,11 @@ class TrafficStatistics:
                 turn = round(box.heading / np.pi * _HEADING_BINS) % _HEADING_BINS * (shape != ClusterClass.PERSON)
                 key = shape, round(x / _CELL_M), round(y / _CELL_M), turn
                 self._sums[key] += 1, x, y, *_unit(2 * box.heading), *_unit(box.heading) * forwards, tall
+
+    def merge(self, other: "TrafficStatistics") -> None:
+        self._frames += other._frames
+        for key, sums in other._sums.items():
+            self._sums[key] += sums
 
     def _middle(self, box: Footprint) -> np.ndarray:
         """Of the whole vehicle, whose hidden part lies away from the nearest sensor."""

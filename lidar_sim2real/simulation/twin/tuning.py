@@ -1,12 +1,14 @@
 """Close the gap to the real frames by simulating, measuring both alike, and correcting by the ratio."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 from scipy import ndimage
-from scipy.sparse import coo_array
+from scipy.sparse import coo_array, csr_array
 
+from lidar_sim2real.processes import map_in_processes, map_in_threads
 from lidar_sim2real.simulation.assets.mesh import Mesh
 from lidar_sim2real.simulation.config import Rig, Simulation
 from lidar_sim2real.simulation.scene import Scene, SimulatedFrame
@@ -16,6 +18,8 @@ from lidar_sim2real.simulation.twin.patches import Patches, ground_mesh
 from lidar_sim2real.simulation.twin.terrain import CLEARANCE_M
 from lidar_sim2real.simulation.twin.traffic import TrafficStatistics, rates_around
 from lidar_sim2real.simulation.world.environment import ActorGroup, Environment
+
+Measurement = TypeVar("Measurement")
 
 _SCENES = 3
 _FRAMES_PER_SCENE = 6
@@ -45,7 +49,7 @@ class SimulatorTuner:
         self._simulation = simulation
         self._background = background
         self._patches = patches
-        self._rng = np.random.default_rng(simulation.seed)
+        self._seeds = np.random.SeedSequence(simulation.seed)
         # Start from sensors that lose next to nothing, since `keep` can only take rays away.
         lidars = [s.replace(drop_rate=_LEAST_DROP, min_range_m=HOUSING_M) for s in simulation.sensor.lidars]
         self.rig = simulation.sensor.replace(lidars=lidars, tilt_deg=0, variation=0)
@@ -71,13 +75,11 @@ class SimulatorTuner:
     def correct_scene(self) -> None:
         """How much the structure stops, and how busy the spawn points are, given that many road users are hidden."""
         traffic = TrafficStatistics(sensors_xy(self.rig))
-        scenery = []
-        for frame in self._simulate():
-            flattened = self._background.above_ground(frame.points)
-            raised = flattened[:, 2] > CLEARANCE_M
-            traffic.add(flattened[raised & (frame.owners >= 0)])
-            scenery.append(frame.points[raised & (frame.owners < 0), :3])
-        self._patches = self._patches.corrected(self._real_on_patches, self._patches.count(scenery))
+        on_patches = np.zeros_like(self._real_on_patches)
+        for scene_traffic, scene_on_patches in self._measure(self._traffic_and_patch_counts):
+            traffic.merge(scene_traffic)
+            on_patches += scene_on_patches / _SCENES
+        self._patches = self._patches.corrected(self._real_on_patches, on_patches)
         ratio = (self._real_rates + _PRIOR_RATE) / (
             rates_around(self._spawn_points, traffic.spawn_points()) + _PRIOR_RATE
         )
@@ -85,17 +87,31 @@ class SimulatorTuner:
             self._spawn_points["chance"] * np.clip(ratio, 0.6, 1.5), self._most_chance
         )
 
+    def _traffic_and_patch_counts(self, frames: Iterator[SimulatedFrame]) -> tuple[TrafficStatistics, np.ndarray]:
+        traffic = TrafficStatistics(sensors_xy(self.rig))
+        scenery = []
+        for frame in frames:
+            flattened = self._background.above_ground(frame.points)
+            raised = flattened[:, 2] > CLEARANCE_M
+            traffic.add(flattened[raised & (frame.owners >= 0)])
+            scenery.append(frame.points[raised & (frame.owners < 0), :3])
+        return traffic, self._patches.count(scenery)
+
     def correct_reach(self) -> None:
         """The range at which each sensor loses dark surfaces: the one whose fall-off with range fits best."""
-        scene = self._scene()
-        misfits = []
+        scene = Scene(np.random.default_rng(*self._seeds.spawn(1)), self._simulation, self.environment, self.rig)
         moments = [scene.snapshot() for _ in range(_FRAMES_PER_SCENE)]
         scanners = scene.scanners
-        for factor in _REACH_FACTORS:
+
+        def frames_with(factor: float) -> list[np.ndarray]:
             scene.scanners = [
                 replace(s, lidar=s.lidar.replace(dark_range_m=s.lidar.dark_range_m * factor)) for s in scanners
             ]
-            simulated = self._count_returns([scene.scan(moment).points for moment in moments])[1] + 1
+            return [scene.scan(moment).points for moment in moments]
+
+        misfits = []
+        for _, by_range in map_in_threads(self._count_returns, map(frames_with, _REACH_FACTORS)):
+            simulated = by_range + 1
             real = self._real_by_range + 1
             # Dropping rays can thin a sensor out afterwards, but nothing can add to it.
             scale = np.minimum(real.sum(axis=1, keepdims=True) / simulated.sum(axis=1, keepdims=True), 1)
@@ -107,7 +123,8 @@ class SimulatorTuner:
     def correct_drop(self, by_sector: bool = True) -> None:
         """The share of each beam's rays that return, in each direction or for a sensor as a whole."""
         real = self._real_by_ray
-        simulated = self._count_returns([frame.points for frame in self._simulate()])[0]
+        by_scene = self._measure(lambda frames: self._count_returns([frame.points for frame in frames])[0])
+        simulated = np.mean(list(by_scene), axis=0)
         ratio = (real.sum(axis=(1, 2), keepdims=True) + 1) / (simulated.sum(axis=(1, 2), keepdims=True) + 1)
         if by_sector:
             blurred = [
@@ -129,15 +146,8 @@ class SimulatorTuner:
 
         Where the simulation falls short with every ray kept, the rest is thinned to match, by a tenth at most.
         """
-        counts = coo_array((self._real_density.size, self._keep.size)).tocsr()
-        to_sensors = np.array([np.linalg.inv(pose_of(lidar))[:2] for lidar in self.rig.lidars], np.float32)
-        for frame in self._simulate(_DENSITY_SCENES):
-            points, sensors, rings = (column[::_POINT_STRIDE] for column in (frame.points, frame.sensors, frame.rings))
-            x, y = np.einsum("nij,nj->in", to_sensors[sensors, :, :3], points[:, :3]) + to_sensors[sensors, :, 3].T
-            sectors = ((np.arctan2(y, x) / (2 * np.pi) + 0.5) * SECTORS).astype(int) % SECTORS
-            rays = np.ravel_multi_index((sensors, rings, sectors), self._keep.shape)
-            weights = np.full(len(rays), _POINT_STRIDE / (_DENSITY_SCENES * _FRAMES_PER_SCENE))
-            counts += coo_array((weights, (self._density_cells(points), rays)), counts.shape)
+        shape = (self._real_density.size, self._keep.size)
+        counts = sum(self._measure(self._counts_by_cell_and_ray, _DENSITY_SCENES), csr_array(shape))
 
         def blurred(density: np.ndarray) -> np.ndarray:
             """At two scales, so that a gap that can't be filled is made up close by."""
@@ -155,6 +165,19 @@ class SimulatorTuner:
             factors *= (wanted @ counts + 1) / (points_per_ray + 1)
             factors = np.clip(factors, 0.6, np.minimum(1 / np.maximum(keep, 1e-3), 1.5))
         self._set_keep(self._keep * factors.reshape(self._keep.shape))
+
+    def _counts_by_cell_and_ray(self, frames: Iterator[SimulatedFrame]) -> csr_array:
+        """One scene's share of the points in a frame."""
+        counts = coo_array((self._real_density.size, self._keep.size)).tocsr()
+        to_sensors = np.array([np.linalg.inv(pose_of(lidar))[:2] for lidar in self.rig.lidars], np.float32)
+        for frame in frames:
+            points, sensors, rings = (column[::_POINT_STRIDE] for column in (frame.points, frame.sensors, frame.rings))
+            x, y = np.einsum("nij,nj->in", to_sensors[sensors, :, :3], points[:, :3]) + to_sensors[sensors, :, 3].T
+            sectors = ((np.arctan2(y, x) / (2 * np.pi) + 0.5) * SECTORS).astype(int) % SECTORS
+            rays = np.ravel_multi_index((sensors, rings, sectors), self._keep.shape)
+            weights = np.full(len(rays), _POINT_STRIDE / (_DENSITY_SCENES * _FRAMES_PER_SCENE))
+            counts += coo_array((weights, (self._density_cells(points), rays)), counts.shape)
+        return counts
 
     def _density_cells(self, points: np.ndarray) -> np.ndarray:
         """Each point's cell in a coarse grid over the site."""
@@ -174,13 +197,17 @@ class SimulatorTuner:
         rays = self._real_by_ray / np.maximum(self._keep, 0.05)
         return self._real_by_ray.sum(axis=(1, 2)) / np.maximum(rays.sum(axis=(1, 2)), 1e-9)
 
-    def _scene(self) -> Scene:
-        return Scene(self._rng, self._simulation, self.environment, self.rig)
+    def _measure(
+        self, measure: Callable[[Iterator[SimulatedFrame]], Measurement], scenes: int = _SCENES
+    ) -> Iterator[Measurement]:
+        """Of the frames of each of some new scenes. Each has its own seed, so the number of cores changes nothing."""
+        environment = self.environment
 
-    def _simulate(self, scenes: int = _SCENES) -> Iterator[SimulatedFrame]:
-        for _ in range(scenes):
-            scene = self._scene()
-            yield from (scene.scan(scene.snapshot()) for _ in range(_FRAMES_PER_SCENE))
+        def measure_scene(seed: np.random.SeedSequence) -> Measurement:
+            scene = Scene(np.random.default_rng(seed), self._simulation, environment, self.rig)
+            return measure(scene.scan(scene.snapshot()) for _ in range(_FRAMES_PER_SCENE))
+
+        return map_in_processes(measure_scene, self._seeds.spawn(scenes))
 
 
 def sensors_xy(rig: Rig) -> np.ndarray:
