@@ -1,8 +1,6 @@
 """Optical flow from two scans: the class that users call."""
 
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -11,17 +9,17 @@ import numpy as np
 
 from lidar_sim2real.flow.candidates import enlarge, geometric_flow
 from lidar_sim2real.flow.files import PairFiles
-from lidar_sim2real.flow.pair import Observed, ScanPair
+from lidar_sim2real.flow.pair import InputScan, Observed, ScanPair
 from lidar_sim2real.formats.flow import benchmark_window
 from lidar_sim2real.geometry.plausibility import ImplausiblePoints, tolerate_odd_frames
 from lidar_sim2real.geometry.projection import Camera
 from lidar_sim2real.guard.provenance import Provenance
+from lidar_sim2real.processes import map_in_threads
 
 if TYPE_CHECKING:
     from lidar_sim2real.flow.networks.base import FlowNetwork
 
 GEOMETRY = "geometry"
-PAIRS_AT_ONCE = 2
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,9 @@ class FlowEstimator:
         deskew: bool = True,
     ) -> np.ndarray:
         """(H, W, 2) flow in pixels, from two (N, 3) or (N, 4) scans in the sensor's axes, or (64, 384, 2) grids."""
-        return self.estimate(ScanPair.checked(first, second, grid_only, deskew), camera, full_image)
+        earlier = InputScan.checked(first, "The first scan")
+        later = InputScan.checked(second, "The second scan")
+        return self.estimate(ScanPair(earlier, later, grid_only, deskew), camera, full_image)
 
     def estimate(self, pair: Observed, camera: Camera, full_image: bool = False) -> np.ndarray:
         window = _window(camera, full_image)
@@ -75,13 +75,7 @@ class FlowEstimator:
             except ImplausiblePoints as error:
                 return error
 
-        with ThreadPoolExecutor(PAIRS_AT_ONCE) as pool:
-            pending: deque[Future[np.ndarray | ImplausiblePoints]] = deque()
-            for index in range(len(files)):
-                pending.append(pool.submit(result_of, index))
-                if len(pending) > PAIRS_AT_ONCE:
-                    yield pending.popleft().result()
-            yield from (last.result() for last in pending)
+        return map_in_threads(result_of, range(len(files)))
 
 
 def _window(camera: Camera, full_image: bool) -> tuple[int, int, int, int]:

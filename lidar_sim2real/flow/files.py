@@ -1,13 +1,14 @@
 """Pairs of scans on disk, and the files that their flow is saved in."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from lidar_sim2real.errors import InputError
-from lidar_sim2real.flow.pair import ScanPair
+from lidar_sim2real.flow.pair import InputScan, ScanPair
 from lidar_sim2real.formats.clouds import FrameFile, frame_name
 from lidar_sim2real.formats.flow import encode_colour_png, encode_flo, encode_kitti_png
 from lidar_sim2real.formats.flow_folders import find_calibration, find_drives, read_camera
@@ -15,6 +16,7 @@ from lidar_sim2real.formats.flow_grid import read_scan_or_grid
 from lidar_sim2real.geometry.projection import Camera
 
 ENCODERS = {".png": encode_kitti_png, ".flo": encode_flo, "_colour.png": encode_colour_png}
+_SCANS_KEPT = 4
 
 
 @dataclass(frozen=True)
@@ -31,15 +33,16 @@ class PairFiles:
         return len(self.pairs)
 
     def __getitem__(self, index: int) -> tuple[ScanPair, Camera]:
-        first, second = self.pairs[index]
-        names = (first.path, second.path)
-        scans = ScanPair.checked(
-            read_scan_or_grid(first), read_scan_or_grid(second), self.grid_only, self.deskew, names
-        )
-        return scans, self.camera(index)
+        first, second = map(self._read, self.pairs[index])
+        return ScanPair(first, second, self.grid_only, self.deskew), self.camera(index)
 
     def camera(self, index: int) -> Camera:
         return read_camera(self.calibration or find_calibration(self.pairs[index][0].path), self.image_size)
+
+    @cached_property
+    def _read(self) -> Callable[[FrameFile], InputScan]:
+        """Along a drive, one pair's second scan is the next one's first."""
+        return lru_cache(_SCANS_KEPT)(lambda file: InputScan.checked(read_scan_or_grid(file), file.path))
 
 
 def drive_pairs(source: str | Path) -> dict[str, tuple[Path, Path]]:

@@ -1,7 +1,6 @@
 """Everything that geometry knows about the points in the camera's view."""
 
 import logging
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from lidar_sim2real.flow.align import moved
 from lidar_sim2real.flow.ego import estimate_ego_motion
 from lidar_sim2real.flow.objects import CONFIDENCE, MOVING, estimate_object_motions
-from lidar_sim2real.flow.scan import REACH_M, SWEEP, prepare_scan
+from lidar_sim2real.flow.scan import REACH_M, SWEEP, Scan, prepare_scan
 from lidar_sim2real.geometry.poses import transform_points
 from lidar_sim2real.jit import kernel
 
@@ -31,15 +30,8 @@ class SceneMotion:
         return replace(self, points=points, poses=pose @ self.poses @ np.linalg.inv(pose))
 
 
-def estimate_motion(first: np.ndarray, second: np.ndarray, deskew: bool = True) -> SceneMotion:
-    """From two (N, 3) or (N, 4) scans in their sensor's axes, which must be level.
-
-    `deskew` moves the points to the instant of the exposure, for scans that are not motion-compensated.
-    """
-    with ThreadPoolExecutor(1) as pool:
-        pending = pool.submit(prepare_scan, second, SWEEP * deskew)
-        before = prepare_scan(first, SWEEP * deskew)
-        after = pending.result()
+def estimate_motion(before: Scan, after: Scan) -> SceneMotion:
+    """The points of scans that are not motion-compensated are moved to the instant of the exposure."""
     if min(len(before.points), len(after.points)) < MIN_VOXELS:
         log.warning("A scan has almost no points between 2 and %.0f m, so its flow is given as zero.", REACH_M)
         before = after = prepare_scan(np.zeros((0, 3)))
@@ -47,7 +39,7 @@ def estimate_motion(first: np.ndarray, second: np.ndarray, deskew: bool = True) 
     ahead = np.flatnonzero(before.source[:, 0] > np.maximum(0.8 * np.abs(before.source[:, 1]), 1.0))
     points = before.source[ahead]
     owner = np.append(objects.owner, np.int32(0))[before.voxel[ahead]]
-    if deskew:
+    if before.sweep:
         followed = np.where(objects.evidence[owner, CONFIDENCE] > MOVING, owner, 0)
         points -= _displacements(points, objects.poses, followed) * _sweep_delay(points)[:, None]
     return SceneMotion(points, before.height_m[ahead], owner, objects.poses, objects.evidence)

@@ -1,13 +1,16 @@
 """Two consecutive scans, in the forms that the models read."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from threading import Lock
 from typing import Protocol, Self
 
 import numpy as np
 
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.flow.motion import SceneMotion, estimate_motion
+from lidar_sim2real.flow.scan import SWEEP, Scan, prepare_scan
 from lidar_sim2real.formats.flow_grid import MAX_RANGE_M, as_grid, grid_to_scan, scan_to_grid
 from lidar_sim2real.geometry.levelling import Levelling, find_levelling
 from lidar_sim2real.geometry.plausibility import ImplausiblePoints
@@ -23,49 +26,68 @@ class Observed(Protocol):
         """(2, 64, 384, 2): each scan's range and reflectivity."""
 
 
-class ScanPair:
-    """Each scan is (N, 3) or (N, 4) points in its sensor's axes, or the benchmark's grid.
+class InputScan:
+    """(N, 3) or (N, 4) points in their sensor's axes, or the benchmark's grid. Two pairs of a drive share each one."""
 
-    Only what is asked for is worked out.
-    """
+    def __init__(self, scan: np.ndarray, levelling: Levelling | None = None) -> None:
+        self._values = _cleaned(np.asarray(scan))
+        self.is_grid = self._values.ndim == 3
+        self.levelling = levelling or Levelling()
+        self._prepared: dict[Hashable, Scan] = {}
+        self._lock = Lock()
+
+    @classmethod
+    def checked(cls, scan: np.ndarray, name: object) -> Self:
+        """For a scan from outside: refuses one in the wrong units or axes, and allows for a tilted sensor."""
+        return cls(*_in_sensor_axes(np.asanyarray(scan), name))
+
+    @cached_property
+    def grid(self) -> np.ndarray:
+        return self._values if self.is_grid else scan_to_grid(self._values)
+
+    def prepared(self, levelling: Levelling, grid_only: bool, deskew: bool) -> Scan:
+        key = (levelling.pose.tobytes(), grid_only, deskew)
+        with self._lock:
+            if key not in self._prepared:
+                points = grid_to_scan(self.grid) if grid_only else self._values
+                self._prepared[key] = prepare_scan(levelling.points(points), SWEEP * deskew)
+        scan = self._prepared[key]
+        return scan._replace(normals=scan.normals.copy())  # matching fills them in, and pairs run side by side
+
+
+class ScanPair:
+    """Only what is asked for is worked out. Both scans are levelled as the first one is."""
 
     def __init__(
         self,
-        first: np.ndarray,
-        second: np.ndarray,
+        first: np.ndarray | InputScan,
+        second: np.ndarray | InputScan,
         grid_only: bool = False,
         deskew: bool = True,
-        levelling: Levelling | None = None,
     ) -> None:
-        self._scans = [_cleaned(np.asarray(scan)) for scan in (first, second)]
+        self._first = first if isinstance(first, InputScan) else InputScan(first)
+        self._second = second if isinstance(second, InputScan) else InputScan(second)
         # Two scans are matched like with like: a grid's beams are nominal, a scan's are measured.
-        self._grid_only = grid_only or any(scan.ndim == 3 for scan in self._scans)
+        self._grid_only = grid_only or self._first.is_grid or self._second.is_grid
         self._deskew = deskew
-        self._levelling = levelling or Levelling()
+        self._motion: SceneMotion | None = None
 
-    @classmethod
-    def checked(
-        cls,
-        first: np.ndarray,
-        second: np.ndarray,
-        grid_only: bool = False,
-        deskew: bool = True,
-        names: Sequence[object] = ("The first scan", "The second scan"),
-    ) -> Self:
-        """For scans from outside: refuses those in the wrong units or axes, and allows for a tilted sensor."""
-        first, levelling = _in_sensor_axes(np.asanyarray(first), names[0])
-        second, _ = _in_sensor_axes(np.asanyarray(second), names[1])
-        return cls(first, second, grid_only, deskew, levelling)
-
-    @cached_property
+    @property
     def grids(self) -> np.ndarray:
-        return np.stack([scan if scan.ndim == 3 else scan_to_grid(scan) for scan in self._scans])
+        return np.stack([self._first.grid, self._second.grid])
 
-    @cached_property
+    @property
     def motion(self) -> SceneMotion:
-        first, second = map(grid_to_scan, self.grids) if self._grid_only else self._scans
-        levelling = self._levelling
-        motion = estimate_motion(levelling.points(first), levelling.points(second), self._deskew)
+        if self._motion is None:  # before Python 3.12, `cached_property` would make all pairs take turns
+            self._motion = self._estimate_motion()
+        return self._motion
+
+    def _estimate_motion(self) -> SceneMotion:
+        levelling = self._first.levelling
+        with ThreadPoolExecutor(1) as pool:
+            after = pool.submit(self._second.prepared, levelling, self._grid_only, self._deskew)
+            before = self._first.prepared(levelling, self._grid_only, self._deskew)
+        motion = estimate_motion(before, after.result())
         return motion if levelling.is_identity else motion.transformed(np.linalg.inv(levelling.pose))
 
 

@@ -37,6 +37,14 @@ def test_a_pair_and_its_drive_give_the_same_files(kitti, reference, tmp_path):
     np.testing.assert_array_equal(read_flow(tmp_path / "drive/flow/0000000030.flo"), estimate)
 
 
+def test_pairs_that_share_a_scan_give_what_each_gives_alone(kitti, tmp_path):
+    first, second = sorted(kitti.rglob("*.bin"))
+    third = shutil.copy(first, second.with_stem("0000000032"))
+    flow(frames=kitti, checkpoint="geometry", out=tmp_path / "drive")
+    flow(first=second, second=third, checkpoint="geometry", out=tmp_path / "pair")
+    assert (tmp_path / "drive/flow/0000000031.flo").read_bytes() == (tmp_path / "pair/flow.flo").read_bytes()
+
+
 def test_the_upload_is_named_by_the_mapping_and_scores_as_reported(kitti, reference, tmp_path):
     entry = submit(challenge="kitti_flow", frames=kitti, reference=reference, out=tmp_path / "entry")
     upload = tmp_path / "entry/submission.zip"
