@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.apollo import type_numbers
@@ -16,6 +15,7 @@ from lidar_sim2real.formats.clouds import cloud_bytes, read_cloud
 from lidar_sim2real.formats.raw import SIMULATED_SET_MANIFEST
 from lidar_sim2real.formats.text import read_json, read_rows
 from lidar_sim2real.geometry.boxes import Boxes, LabelledFrame
+from lidar_sim2real.geometry.poses import quaternion_of
 from lidar_sim2real.kinds import kind_of
 
 FORMAT_VERSION = 1
@@ -51,7 +51,7 @@ def _lines(rows: Iterator[str]) -> bytes:
 
 
 def _pose_line(number: int, step: Step) -> bytes:
-    values = np.concatenate([[step.time_s], step.pose[:3, 3], Rotation.from_matrix(step.pose[:3, :3]).as_quat()])
+    values = np.concatenate([[step.time_s], step.pose[:3, 3], quaternion_of(step.pose)])
     return f"{number} {_numbers(values, 8)}\n".encode()
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
+from threading import Lock
 
 import numpy as np
 
@@ -110,6 +111,7 @@ class KnownFrames:
     def __init__(self, paths: Mapping[str, Path]) -> None:
         self._paths = paths
         self._indices: dict[Rounding | None, FrameIndex] = {}
+        self._lock = Lock()
 
     def match(self, points: np.ndarray, hashes: np.ndarray | None = None) -> str | None:
         """The name of the frame that these (N, 3 or more) points are a copy of. `hashes` saves hashing them again."""
@@ -122,7 +124,8 @@ class KnownFrames:
         return next(filter(None, (index.match_sketch(sketch) for index in indices)), None)
 
     def _index(self, rounding: Rounding | None) -> FrameIndex:
-        if rounding not in self._indices:
-            frames = ((name, read_cloud(path)) for name, path in self._paths.items())
-            self._indices[rounding] = FrameIndex(frames, rounding)
+        with self._lock:
+            if rounding not in self._indices:
+                frames = ((name, read_cloud(path)) for name, path in self._paths.items())
+                self._indices[rounding] = FrameIndex(frames, rounding)
         return self._indices[rounding]

@@ -10,6 +10,7 @@ from lidar_sim2real.formats.flow_folders import Drive, frame_number, mapped_pair
 from lidar_sim2real.guard.content import FrameIndex, point_hashes
 from lidar_sim2real.guard.guard import Guard
 from lidar_sim2real.guard.provenance import Provenance, RealFrame, Use
+from lidar_sim2real.processes import map_in_threads
 
 NEIGHBOURS = 10  # scans either side of a test pair: one second
 _THINNING = 20  # of the test scans' points, which still recognises them
@@ -38,11 +39,16 @@ class FlowGuard:
         positions = [frame_number(path) for path in drive.scans]
         numbers = dict(zip(drive.scans, range(len(positions)) if None in positions else positions, strict=True))
         tested = [start + k for name, start in self._mapping.values() if name == drive.raw_name for k in (0, 1)]
-        records = {}
-        for path in drive.scans:
+
+        def examine(path: Path) -> tuple[RealFrame, str | None]:
             frame = self._guard.read(path, use)
-            records[path] = frame.record.replace(sketch="")  # thousands of sketches would outweigh the network
-            if self._index.match(point_hashes(frame.points)):
+            # Thousands of sketches would outweigh the network.
+            return frame.record.replace(sketch=""), self._index.match(point_hashes(frame.points))
+
+        records = {}
+        for path, (record, test_scan) in zip(drive.scans, map_in_threads(examine, drive.scans), strict=True):
+            records[path] = record
+            if test_scan:
                 tested.append(numbers[path] or 0)
         tested.sort()
         near = {path for path, number in numbers.items() if _within(number or 0, tested)}

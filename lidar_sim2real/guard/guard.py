@@ -17,6 +17,7 @@ from lidar_sim2real.geometry.points import without_null_returns
 from lidar_sim2real.guard.content import KnownFrames, point_hashes, sketch_of
 from lidar_sim2real.guard.ids import ForbiddenIds, FrameId, is_in_lumpi_window
 from lidar_sim2real.guard.provenance import UT_LUMPI, Dataset, Provenance, RealFrame, Use
+from lidar_sim2real.processes import map_in_threads
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +28,7 @@ _V2X_REAL_SENSOR = "-1"  # the folder, in a scenario, of the sensor that the tra
 class ForbiddenFrame(InputError):
     def __init__(self, path: str | Path, reason: str) -> None:
         super().__init__(path, reason)
+        self.path = Path(path)
         self.reason = reason
 
     def __str__(self) -> str:
@@ -91,19 +93,25 @@ class Guard:
 
     def admit(self, source: str | Path | Iterable[Frame], use: Use = "calibration") -> Iterator[AdmittedFrame]:
         """Stream the allowed frames of a folder, zip or list, and name the others. If none is allowed, refuse."""
+
+        def read(file: FrameFile) -> AdmittedFrame | ForbiddenFrame:
+            try:
+                return self.read(file, use)
+            except ForbiddenFrame as error:
+                return error.with_traceback(None)  # which would hold on to the points
+
         refusals = []
         admitted = 0
-        for file in find_frames(source) if isinstance(source, str | Path) else map(_as_file, source):
-            try:
-                frame = self.read(file, use)
-            except ForbiddenFrame as error:
-                refusals.append(error)
-                if file.path not in self.left_out:
-                    log.warning("Left out %s: %s.", file.path, error.reason)
-                self.left_out[file.path] = error.reason
-            else:
+        files = find_frames(source) if isinstance(source, str | Path) else map(_as_file, source)
+        for frame in map_in_threads(read, files):
+            if isinstance(frame, AdmittedFrame):
                 admitted += 1
                 yield frame
+                continue
+            refusals.append(frame)
+            if frame.path not in self.left_out:
+                log.warning("Left out %s: %s.", frame.path, frame.reason)
+            self.left_out[frame.path] = frame.reason
         if refusals and not admitted:
             raise InputError(f"Every frame is forbidden. For example, {refusals[0]}") if refusals[1:] else refusals[0]
 

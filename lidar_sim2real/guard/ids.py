@@ -117,7 +117,8 @@ class ForbiddenIds:
 
     def _near(self, scene: int | None, numbers: Iterable[int]) -> str | None:
         frames = self._frames.get(scene, {})
-        gaps = ((abs(number - frame), spelt) for number in numbers for frame, spelt in frames.items())
+        steps = range(-MARGIN_FRAMES, MARGIN_FRAMES + 1)
+        gaps = ((abs(step), frames[number + step]) for number in numbers for step in steps if number + step in frames)
         gap, spelt = min(gaps, default=(MARGIN_FRAMES + 1, ""))
         if gap > MARGIN_FRAMES:
             return None

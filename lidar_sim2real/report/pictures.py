@@ -75,12 +75,13 @@ def birds_eye(
     def to_pixels(xy: np.ndarray) -> np.ndarray:
         return (xy - (left, top)) * (px_per_m, -px_per_m)
 
-    image = np.full((height, width, 3), BACKGROUND, np.uint8)
-    upwards = points[np.argsort(points[:, 2])]
-    pixels = to_pixels(upwards[:, :2])
-    inside = ((pixels >= 0) & (pixels < (width, height))).all(axis=1)
-    columns, rows = pixels[inside].astype(np.intp).T
-    image[rows, columns] = height_colours(upwards)[inside]
+    image = np.tile(np.full((width, 3), BACKGROUND, np.uint8), (height, 1, 1))
+    upwards = points.take(np.argsort(points[:, 2]), axis=0)
+    columns, rows = to_pixels(upwards[:, :2]).T
+    inside = (columns >= 0) & (columns < width) & (rows >= 0) & (rows < height)
+    pixels = rows[inside].astype(np.intp) * width + columns[inside].astype(np.intp)
+    for channel, values in enumerate(height_colours(upwards).T):
+        image.reshape(-1, 3)[pixels, channel] = values[inside]
 
     for drawn, colours in content.coloured_boxes():
         for corners, colour in zip(to_pixels(footprints(drawn.values)).clip(-1e6, 1e6), colours, strict=True):

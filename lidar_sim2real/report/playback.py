@@ -1,6 +1,7 @@
 """A recording's frames with their boxes, levelled for display, and written as pictures or a film."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from lidar_sim2real.geometry.boxes import Boxes
 from lidar_sim2real.geometry.levelling import Levelling, find_levelling
 from lidar_sim2real.geometry.plausibility import ImplausiblePoints
 from lidar_sim2real.geometry.points import without_null_returns
+from lidar_sim2real.processes import map_in_threads
 from lidar_sim2real.report import wandb_logging
 from lidar_sim2real.report.overlays import ByFrame
 from lidar_sim2real.report.pictures import (
@@ -63,13 +65,20 @@ class Playback:
         count = len(self.names) if as_png else min(len(self.names), MOST_FRAMES_IN_A_GIF)
         extent_m = self._usual_extent(count) if extent_m is None else (extent_m - np.tile(self._pivot[:2], 2)).tolist()
         film = Film(self._rate_hz)
-        with storage.results(out, names) as staged:
-            for picture in self._draw(count, extent_m, size_px):
-                if as_png:
-                    path = staged / "pictures" / f"{picture.title}.png"
-                    path.parent.mkdir(parents=True, exist_ok=True)
-                    path.write_bytes(encode_png(picture.image))
-                if as_gif and len(film.frames) < MOST_FRAMES_IN_A_GIF:
+
+        def draw(index: int) -> Picture:
+            picture = self._picture(index, extent_m, size_px)
+            if as_png:
+                path = staged / "pictures" / f"{picture.title}.png"
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(encode_png(picture.image))
+            return picture
+
+        with storage.results(out, names) as staged, closing(map_in_threads(draw, range(count))) as pictures:
+            for index, picture in enumerate(progress.track(pictures, "Drawing", count)):
+                if index == 0:
+                    wandb_logging.log_pictures([picture])
+                if as_gif and index < MOST_FRAMES_IN_A_GIF:
                     film.add(picture.image)
             if as_gif:
                 (staged / "frames.gif").write_bytes(film.encode_gif())
@@ -91,14 +100,12 @@ class Playback:
         boxes = Boxes.join([boxes for sample in samples for boxes in (sample.boxes, sample.labels)])
         return extent_of(FrameContent(points, boxes))
 
-    def _draw(self, count: int, extent_m: Sequence[float] | None, size_px: int) -> Iterator[Picture]:
-        for index, name in enumerate(progress.track(self.names[:count], "Drawing")):
-            frame = self.load(index)
-            picture = birds_eye(frame.points, frame.boxes, frame.labels, title=name, extent_m=extent_m, size_px=size_px)
-            write_text(picture.image, name, (picture.image.shape[1] - 10 * len(name) - 10, 22), LABEL_COLOUR)
-            if index == 0:
-                wandb_logging.log_pictures([picture])
-            yield picture
+    def _picture(self, index: int, extent_m: Sequence[float] | None, size_px: int) -> Picture:
+        name = self.names[index]
+        frame = self.load(index)
+        picture = birds_eye(frame.points, frame.boxes, frame.labels, title=name, extent_m=extent_m, size_px=size_px)
+        write_text(picture.image, name, (picture.image.shape[1] - 10 * len(name) - 10, 22), LABEL_COLOUR)
+        return picture
 
 
 def _pivot(frames: Sequence[FrameFile]) -> np.ndarray:

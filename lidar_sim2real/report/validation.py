@@ -14,6 +14,7 @@ from lidar_sim2real.guard.provenance import Provenance
 from lidar_sim2real.metrics import breakdown, contest
 from lidar_sim2real.metrics.labelled import LabelledScorer
 from lidar_sim2real.outcome import Outcome
+from lidar_sim2real.processes import map_in_threads
 from lidar_sim2real.report.mistakes import mistake_pictures
 from lidar_sim2real.report.notes import found_note
 from lidar_sim2real.report.page import Curve, Report, Table, write_report
@@ -43,7 +44,11 @@ def validate_detector(
     scores = scorer.scores(matches)
     if scores["mAP"] is None:
         raise InputError(f"{frames.source.folder} has no label of a scored class within range: nothing to measure.")
-    diagnoses = [breakdown.diagnose(match, level_points(index), scorer.min_iou) for index, match in enumerate(matches)]
+
+    def diagnose(index: int) -> breakdown.Diagnosis:
+        return breakdown.diagnose(matches[index], level_points(index), scorer.min_iou)
+
+    diagnoses = list(map_in_threads(diagnose, range(len(matches))))
     curves = contest.precision_curves(matches)
     by_range = breakdown.ap_by_range(matches, scorer.average_precision)
     lost = breakdown.lost_map(diagnoses, scorer.average_precision)
