@@ -112,13 +112,13 @@ class PillarFeatureNet(Encoder):
         from_centre = (points[:, :2] - origin - (cells[:, :2] + 0.5) * self.pillar_m[:2]) / _OFFSET_UNIT_M
         features = np.hstack([position, from_mean, from_centre, points[:, 3:]])
         order = np.argsort(pillars)
-        return cells[order, :2].astype(np.int32), features.astype(np.float32)[order]
+        return cells[:, :2].astype(np.int32).take(order, axis=0), features.astype(np.float32).take(order, axis=0)
 
     def forward(self, grid: SparseTensor) -> SparseTensor:
         device = grid.features.device
         keys = np.ravel_multi_index(grid.sites.cells.T, (grid.batch_size, *grid.shape))
         starts_pillar = np.diff(keys, prepend=-1) != 0
-        coordinates = to_device(grid.sites.cells[starts_pillar], device)
+        coordinates = to_device(grid.sites.cells.compress(starts_pillar, axis=0), device)
         pillars = to_device(np.cumsum(starts_pillar) - 1, device)
         with full_precision(device):
             encoded = self.norm(self.linear(grid.features))
