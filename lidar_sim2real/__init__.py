@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from lidar_sim2real.outcome import Outcome as Outcome
     from lidar_sim2real.tracking.tracker import Tracker as Tracker
     from lidar_sim2real.training.dataset import SimulatedDataset as SimulatedDataset
+    from lidar_sim2real.verbs.check import check as check
     from lidar_sim2real.verbs.coverage import coverage as coverage
     from lidar_sim2real.verbs.detect import detect as detect
     from lidar_sim2real.verbs.flow import flow as estimate_flow  # noqa: F401
@@ -27,7 +28,20 @@ if TYPE_CHECKING:
     from lidar_sim2real.verbs.validate import validate as validate
     from lidar_sim2real.verbs.view import view as view
 
-VERBS = ("submit", "score", "twin", "simulate", "train", "detect", "track", "flow", "view", "validate", "coverage")
+VERBS = (
+    "submit",
+    "score",
+    "twin",
+    "simulate",
+    "train",
+    "detect",
+    "track",
+    "flow",
+    "view",
+    "validate",
+    "coverage",
+    "check",
+)
 
 _EXPORTS = {
     **{verb: f"verbs.{verb}:{verb}" for verb in VERBS if verb != "flow"},
