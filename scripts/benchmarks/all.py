@@ -7,7 +7,20 @@ from pathlib import Path
 
 from lidar_sim2real import train
 
-BENCHMARKS = ("detector", "roadside", "twin", "tracking", "flow", "scorer", "sparse", "simulator", "ablations")
+BENCHMARKS = (
+    "detector",
+    "speed",
+    "levelling",
+    "roadside",
+    "twin",
+    "tracking",
+    "flow",
+    "scorer",
+    "sparse",
+    "simulator",
+    "commands",
+    "ablations",
+)
 
 
 def main() -> None:
