@@ -20,13 +20,21 @@ _NUMBER = re.compile(r"((?<![0-9]\.)[0-9]+\.[0-9]+(?!\.?[0-9])|[0-9]+)")
 
 def is_junk(relative: PurePath) -> bool:
     """What file managers and editors leave behind."""
-    return any(part.startswith(".") or part in _JUNK for part in relative.parts)
+    return any(map(_is_junk_name, relative.parts))
 
 
-def natural_key(path: str | PurePath) -> list[list[str | Decimal]]:
+def _is_junk_name(name: str) -> bool:
+    return name.startswith(".") or name in _JUNK
+
+
+def natural_key(path: str | PurePath) -> list[tuple[str | Decimal, ...]]:
     """Sorts `9.bin` before `10.bin`, and the time `5.15.bin` before `5.2.bin`."""
-    pieces = (_NUMBER.split(part) for part in PurePath(path).parts)
-    return [[Decimal(piece) if index % 2 else piece for index, piece in enumerate(part)] for part in pieces]
+    return list(map(_pieces, (PurePath(path) if isinstance(path, str) else path).parts))
+
+
+@lru_cache(maxsize=256)  # a data set's paths share their folders
+def _pieces(name: str) -> tuple[str | Decimal, ...]:
+    return tuple(Decimal(piece) if index % 2 else piece for index, piece in enumerate(_NUMBER.split(name)))
 
 
 def list_files(source: str | Path) -> list[Path]:
@@ -134,7 +142,7 @@ def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
     if (real := folder.resolve()) in above:
         return
     with os.scandir(folder) as entries:
-        kept = [entry for entry in entries if not is_junk(PurePath(entry.name))]
+        kept = [entry for entry in entries if not _is_junk_name(entry.name)]
     for entry in kept:
         yield from _walk(folder / entry.name, above | {real}) if entry.is_dir() else [folder / entry.name]
 

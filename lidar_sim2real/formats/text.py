@@ -28,7 +28,11 @@ class Row:
         """The fields from `start` up to `stop`, which must be there, as finite numbers."""
         if stop is not None and len(self.fields) < stop:
             raise self.error(f"expected at least {stop} values, found {len(self.fields)}.")
-        return [self._number(field) for field in self.fields[start:stop]]
+        fields = self.fields[start:stop]
+        if (values := _finite_numbers(fields)) is None:
+            wrong = next(field for field in fields if _finite_numbers([field]) is None)
+            raise self.error(f"'{wrong[:40]}' is not a finite number.")
+        return values
 
     def integer(self, index: int) -> int:
         """Also takes `3.0`, which is how NumPy and spreadsheets save a 3."""
@@ -37,14 +41,13 @@ class Row:
             raise self.error(f"'{self.fields[index]}' is not a whole number of at most 15 digits.")
         return int(value)
 
-    def _number(self, field: str) -> float:
-        try:
-            value = float(field)
-        except ValueError:
-            value = math.nan
-        if not math.isfinite(value):
-            raise self.error(f"'{field[:40]}' is not a finite number.")
-        return value
+
+def _finite_numbers(fields: list[str]) -> list[float] | None:
+    try:
+        values = list(map(float, fields))
+    except ValueError:
+        return None
+    return values if all(map(math.isfinite, values)) else None
 
 
 def decode(content: bytes, name: str | Path) -> str:
