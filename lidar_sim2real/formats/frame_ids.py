@@ -18,9 +18,10 @@ LONGEST_STEP_S = 10.0  # between the frames of a recording. A thousandth of it i
 _NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?")
 _SPLIT_STAMP = re.compile(r"(?<![0-9])([0-9]{10})[_-]([0-9]{9}|[0-9]{6})(?![0-9])")
 _DATE_AND_TIME = re.compile(
-    r"(?<![0-9])(20[0-9]{2})[-_]?([0-9]{2})[-_]?([0-9]{2})[-_T ]([0-9]{2})[-_:.]?([0-9]{2})[-_:.]?([0-9]{2})"
-    r"(?:[-_.]([0-9]+))?(?![0-9])"
+    r"(?<![0-9])(20[0-9]{2})[-_]?([0-9]{2})[-_]?([0-9]{2})[-_T ]?([0-9]{2})[-_:.]?([0-9]{2})[-_:.]?([0-9]{2})"
+    r"(?:[-_.]?([0-9]+))?(?![0-9])"
 )
+_COUNTER = re.compile(r"(?<![0-9.])0[0-9]{3,5}(?![0-9.])|frame[ _-]?[0-9]{1,6}(?![0-9.])", re.IGNORECASE)
 _UNIX_TIMES_S = (9e8, 4.2e9)  # 1998 to 2103
 _LONGEST_UNIX_STEP_S = 3600.0
 _LARGEST_FRAME_STEP = 25  # frame numbers that are further apart, at the usual 10 a second, could not be tracked
@@ -69,13 +70,16 @@ def frame_numbers(ids: Sequence[FrameId]) -> list[Decimal]:
     return _with_padded_nanoseconds(last)
 
 
-def time_unit(numbers: Sequence[Decimal], rate_hz: float) -> str | None:
+def time_unit(ids: Sequence[FrameId], rate_hz: float) -> str | None:
     """Which of UNITS_PER_S the `frame_numbers` are in, or None if they only count frames, `rate_hz` to the second."""
+    numbers = frame_numbers(ids)
     if unit := unix_unit(numbers):
         return unit
     step = usual_step(numbers)
     whole = all(number == number.to_integral_value() for number in numbers)
-    if whole and step < _LARGEST_FRAME_STEP * max(1, rate_hz / 10):
+    first = ids[numbers.index(min(numbers))]
+    spelt_as_counter = min(numbers) in FrameId(" ".join(_COUNTER.findall(first.name))).numbers
+    if whole and (spelt_as_counter or step < _LARGEST_FRAME_STEP * max(1, rate_hz / 10)):
         return None
     return unit_of_step(step)
 

@@ -74,7 +74,7 @@ def _recordings(
     sequence: str, ids: list[FrameId], trajectory: Trajectory | None, rate_hz: float
 ) -> Iterator[Recording]:
     numbers = frame_ids.frame_numbers(ids)
-    unit = frame_ids.time_unit(numbers, rate_hz)
+    unit = frame_ids.time_unit(ids, rate_hz)
     named_s = np.array([float(number / UNITS_PER_S[unit]) if unit else float(number) / rate_hz for number in numbers])
     from_names = f"the frames' names, read as {unit or f'frame numbers, {rate_hz:g} to the second'}"
     note = f"Times come from {from_names}."
