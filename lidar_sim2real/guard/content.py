@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from threading import Lock
 
@@ -20,8 +21,8 @@ _MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93],
 Rounding = Callable[[np.ndarray], np.ndarray]
 
 
-def _to_centimetres(whole: Rounding, points: np.ndarray) -> np.ndarray:
-    return whole(points.astype(np.float64) * 100) / 100
+def _to_grid(steps_per_m: int, whole: Rounding, points: np.ndarray) -> np.ndarray:
+    return whole(points.astype(np.float64) * steps_per_m) / steps_per_m
 
 
 def _to_float16(points: np.ndarray) -> np.ndarray:
@@ -29,21 +30,29 @@ def _to_float16(points: np.ndarray) -> np.ndarray:
     return points.clip(-limit, limit).astype(np.float16).astype(np.float32)
 
 
+def _to_two_decimals_in_float16(points: np.ndarray) -> np.ndarray:
+    return _to_float16(_to_grid(100, np.rint, points))
+
+
 # The ways in which saving loses more than the millimetre to which points are hashed.
-_ROUNDINGS: tuple[Rounding, ...] = (
-    *(partial(_to_centimetres, whole) for whole in (np.rint, np.trunc, np.floor)),
-    _to_float16,
-)
+_GRID_ROUNDINGS: dict[int, list[Rounding]] = {  # by steps a metre: two decimals, and the other usual scales of LAS
+    100: [partial(_to_grid, 100, whole) for whole in (np.rint, np.trunc, np.floor)],
+    **{steps: [partial(_to_grid, steps, np.rint)] for steps in (50, 200, 250, 500)},
+}
+_FLOAT16_ROUNDINGS: list[Rounding] = [_to_float16, _to_two_decimals_in_float16]
+_ROUNDINGS = (*chain(*_GRID_ROUNDINGS.values()), *_FLOAT16_ROUNDINGS)
 
 
 def _roundings_of(points: np.ndarray) -> list[Rounding]:
     """Those that the (N, 3 or more) points could have been through."""
     sample = np.asarray(points[:: len(points) // 500 + 1, :3], np.float64)
     found: list[Rounding] = []
-    if np.allclose(_to_centimetres(np.rint, sample), sample, rtol=0, atol=1e-4):
-        found += _ROUNDINGS[:-1]
+    for steps_per_m in sorted(_GRID_ROUNDINGS):
+        if np.allclose(_to_grid(steps_per_m, np.rint, sample), sample, rtol=0, atol=1e-4):
+            found += _GRID_ROUNDINGS[steps_per_m]
+            break
     if np.allclose(_to_float16(sample), sample, rtol=0, atol=6e-4):
-        found.append(_to_float16)
+        found += _FLOAT16_ROUNDINGS
     return found
 
 

@@ -15,7 +15,7 @@ from lidar_sim2real.formats.clouds import FrameFile, cloud_bytes, find_frames
 from lidar_sim2real.formats.kit import REFERENCE_FOLDER, TEST_FOLDER, Kit
 from lidar_sim2real.geometry.points import without_null_returns
 from lidar_sim2real.guard.content import KnownFrames, point_hashes, sketch_of
-from lidar_sim2real.guard.ids import ForbiddenIds, FrameId, is_in_lumpi_window
+from lidar_sim2real.guard.ids import ForbiddenIds, PathClues, is_in_lumpi_window
 from lidar_sim2real.guard.provenance import UT_LUMPI, Dataset, Provenance, RealFrame, Use
 from lidar_sim2real.processes import map_in_threads
 
@@ -68,7 +68,7 @@ class Guard:
         """One frame, or `ForbiddenFrame`."""
         file = _as_file(frame)
         spellings = (file.path.absolute(), file.path.resolve())
-        own_id, target_id = (FrameId.of(path.as_posix()) for path in spellings)
+        own_id, target_id = (PathClues.of(path.as_posix()) for path in spellings)
         in_window = own_id.is_in_lumpi_window or target_id.is_in_lumpi_window
         dataset = "lumpi" if in_window and any(map(lumpi.is_lumpi_frame, spellings)) else self.dataset
         scenes = self._possible_scenes(file) if own_id.split == "train" else None
@@ -133,12 +133,12 @@ class Guard:
 
     def _record_objection(self, frame: RealFrame) -> str | None:
         for name in filter(None, (frame.id, frame.link_target)):
-            if reason := self._id_objection(FrameId.of(name), frame.dataset, frame.possible_scenes):
+            if reason := self._id_objection(PathClues.of(name), frame.dataset, frame.possible_scenes):
                 return reason
         match = self._kit_frames.match_sketch(frame.sketch)
         return match and f"its points are those of {match}"
 
-    def _id_objection(self, frame: FrameId, dataset: Dataset, scenes: tuple[int, ...] | None) -> str | None:
+    def _id_objection(self, frame: PathClues, dataset: Dataset, scenes: tuple[int, ...] | None) -> str | None:
         return self._ids.objection(frame, self._has_lumpi_kit or dataset == "lumpi", scenes)
 
     def _possible_scenes(self, file: FrameFile) -> tuple[int, ...] | None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import PurePosixPath
 from typing import Self
 
@@ -12,7 +13,9 @@ MARGIN_FRAMES = 20
 LUMPI_MEASUREMENT = 4
 LUMPI_WINDOW = (6497, 8109)  # the first and last forbidden frame
 
-_DATE = r"[0-9]{4}(-[0-9]{2}){2,5}(_[0-9]{1,2}_[0-9]\b)?"  # as in the names of V2X-Real's scenarios
+_DATE = (
+    r"(?<![0-9])20[0-9]{2}(-[0-9]{2}){2,5}(?![0-9])(_[0-9]{1,2}_[0-9]\b)?"  # as in the names of V2X-Real's scenarios
+)
 _NO_FRAME_NUMBER = re.compile(
     "|".join(
         [
@@ -25,14 +28,14 @@ _NO_FRAME_NUMBER = re.compile(
     ),
     re.IGNORECASE,
 )
-_FRAME_FOLDER = re.compile(r"(frame[ _-]?)?([0-9]+_)?[0-9]{4,}", re.IGNORECASE)
-_SCENE_FOLDER = re.compile(r"(?:scene[ _-]?)?([0-9]+)", re.IGNORECASE)
+_FRAME_FOLDER = re.compile(r"((frame|sample|scan|sweep)[ _-]?)?([0-9]+_)?[0-9]{4,}", re.IGNORECASE)
+_SCENE_FOLDER = re.compile(r"(?:scene[ _-]?)?0*([0-9]{1,3})", re.IGNORECASE)
 _V2X_REAL_PATH = re.compile(rf"(?:(?:.*/)?(?P<split>[^/]*)/)?([^/]+/-[12]|{_DATE}/[12])/[^/]+")
 _V2X_REAL_FREE_SPLITS = ("val", "validate", "test")  # every forbidden frame is of the train split
 
 
 @dataclass(frozen=True)
-class FrameId:
+class PathClues:
     """What a path says about which frame it holds."""
 
     numbers: tuple[int, ...]  # whichever could be the frame's number
@@ -56,9 +59,12 @@ class FrameId:
                 numbers += folder_numbers
                 scenes += folder_scenes
                 named.append(folder)
-                kept_parts = max(kept_parts, depth + (folder.parent.name.isdecimal() or "scene" in folder.parent.name))
+                kept_parts = max(kept_parts, depth)
         if not v2x_real:
-            scenes += [int(found[1]) for each in named if (found := _SCENE_FOLDER.fullmatch(each.parent.name))]
+            for each in named:
+                numbered = list(takewhile(_SCENE_FOLDER.fullmatch, (folder.name for folder in each.parents)))
+                scenes += [int(_SCENE_FOLDER.sub(r"\1", name)) for name in numbered]
+                kept_parts = max(kept_parts, len(path.parts) - len(each.parts) + 1 + len(numbered))
         parts = path.relative_to(path.anchor).parts[-kept_parts:]
         if measurement is not None:
             parts = (f"Measurement{measurement}", *parts[-1 if len(named) == 1 and not scenes else 0 :])
@@ -88,14 +94,14 @@ class ForbiddenIds:
     def scenes(self) -> list[int]:
         return [scene for scene in self._frames if scene is not None]
 
-    def objection(self, frame: FrameId, is_lumpi: bool, possible_scenes: Collection[int] | None = None) -> str | None:
+    def objection(self, frame: PathClues, is_lumpi: bool, possible_scenes: Collection[int] | None = None) -> str | None:
         """Why a frame is forbidden, if it is.
 
         `is_lumpi` holds it to LUMPI's window. `possible_scenes` narrows down a scene that its name doesn't give.
         """
         return self._number_objection(frame, is_lumpi) or self._scene_objection(frame, possible_scenes)
 
-    def _number_objection(self, frame: FrameId, is_lumpi: bool) -> str | None:
+    def _number_objection(self, frame: PathClues, is_lumpi: bool) -> str | None:
         if frame.measurement not in (None, LUMPI_MEASUREMENT):
             return None
         if found := self._near(None, frame.numbers):
@@ -106,8 +112,8 @@ class ForbiddenIds:
             return f"frame {number:06d} is in or within {MARGIN_FRAMES} frames of {window}"
         return None
 
-    def _scene_objection(self, frame: FrameId, possible_scenes: Collection[int] | None) -> str | None:
-        if frame.split in _V2X_REAL_FREE_SPLITS:
+    def _scene_objection(self, frame: PathClues, possible_scenes: Collection[int] | None) -> str | None:
+        if frame.split in _V2X_REAL_FREE_SPLITS and not frame.scenes:
             return None
         scenes = frame.scenes or (self.scenes if possible_scenes is None else possible_scenes)
         found = next(filter(None, (self._near(scene, frame.numbers) for scene in scenes)), None)
@@ -126,9 +132,9 @@ class ForbiddenIds:
 
 
 def _numbers_and_scenes(name: str) -> tuple[list[int], list[int]]:
-    """A frame number has four digits or more, if any number in the name does. The short one before it is a scene."""
+    """A frame number has four digits or more, if any number in the name does. Short ones before it may be scenes."""
     digits = re.findall(r"[0-9]+", _NO_FRAME_NUMBER.sub(" ", name))
     places = [place for place, number in enumerate(digits) if len(number) >= 4]
     places = places or list(range(len(digits)))[len(digits) > 1 :]
-    scenes = [int(digits[place - 1]) for place in places if place and int(digits[place - 1]) < 1000]
+    scenes = [int(number) for number in digits[: max(places, default=0)] if int(number) < 1000]
     return [int(digits[place]) for place in places], scenes

@@ -5,7 +5,7 @@ import torch
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.clouds import find_clouds, read_cloud
 from lidar_sim2real.guard.guard import ForbiddenFrame, Guard
-from lidar_sim2real.guard.ids import ForbiddenIds, FrameId
+from lidar_sim2real.guard.ids import ForbiddenIds, PathClues
 from lidar_sim2real.guard.provenance import Provenance, RealFrame
 from lidar_sim2real.guard.shipped import marked
 from lidar_sim2real.training.checkpoint import SHIPPED
@@ -31,9 +31,9 @@ def save(path, points):
 
 def objection(ids, name, is_lumpi=False):
     """The same for a path as for what a record keeps of it."""
-    frame_id = FrameId.of(name)
+    frame_id = PathClues.of(name)
     reason = ForbiddenIds(ids).objection(frame_id, is_lumpi)
-    assert ForbiddenIds(ids).objection(FrameId.of(frame_id.short), is_lumpi) == reason
+    assert ForbiddenIds(ids).objection(PathClues.of(frame_id.short), is_lumpi) == reason
     return reason
 
 
@@ -60,6 +60,9 @@ def kit(tmp_path):
         "scan6498_os1.bin",
         "006498/cloud.ply",
         "frame_006498/lidar/0.ply",
+        "sample_006498/lidar/top.npy",
+        "2024-05-01-6498.npy",
+        "006498-01-01.npy",
     ],
 )
 def test_an_id_is_known_however_it_is_spelt(name):
@@ -69,7 +72,7 @@ def test_an_id_is_known_however_it_is_spelt(name):
 
 def test_twenty_frames_are_kept_clear_on_each_side():
     ids = ForbiddenIds(["000100"])
-    forbidden = [n for n in range(10_000) if ids.objection(FrameId.of(f"{n:06d}.ply"), is_lumpi=True)]
+    forbidden = [n for n in range(10_000) if ids.objection(PathClues.of(f"{n:06d}.ply"), is_lumpi=True)]
     assert forbidden == [*range(80, 121), *range(6477, 8130)]
 
 
@@ -92,6 +95,10 @@ def test_scene_ids():
         "Measurement3/10_000043.bin",
         "train/2023-04-04-15-58-18_30_0/-1/000043.bin",
         "2023-04-04-15-58-18_30_0/1/000043.bin",
+        "val/x/-1/10_000043.npy",
+        "2023/000043.npy",
+        "10/0/000043.npy",
+        "10_1_000043.npy",
     ]
     allowed = [
         "11_000043.bin",
@@ -149,6 +156,9 @@ def test_a_folder_loses_its_forbidden_frames_and_each_is_named(kit, tmp_path, ca
         "rounded": (frame(2).round(4), "900100"),
         "two decimals": (thinned(frame(2), 0).round(2), "900100"),
         "whole centimetres": ((frame(2) * 100).astype(np.int16) / 100, "900100"),
+        "four millimetres": ((frame(2).astype(np.float64) * 250).round() / 250, "900100"),
+        "two centimetres": ((frame(2).astype(np.float64) * 50).round() / 50, "900100"),
+        "rounded twice": (frame(1).round(2).astype(np.float16), "900001"),
         "half precision": (frame(1).astype(np.float16), "900001"),
         "reference": (frame(3), "0001"),
         "900510": (frame(4), "900500"),
