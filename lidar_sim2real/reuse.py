@@ -24,7 +24,7 @@ _PACKAGE = __name__.partition(".")[0]
 # Plumbing and back ends can't change a result. The back ends' constants also differ from one CPU to the next.
 _NEUTRAL_MODULE = re.compile(
     rf"{_PACKAGE}\.(errors|extras|jit|outcome|processes|progress|recording|reuse|runs|shards|storage"
-    r"|sparse\.(?!(layers|norm|tensor)$)\w+)"
+    r"|settings(\.\w+)?|sparse\.(?!(layers|norm|tensor)$)\w+)"
 )
 _KEY_LENGTH = 16
 

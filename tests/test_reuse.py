@@ -105,6 +105,15 @@ def test_a_kernel_is_compiled_again_after_an_edit_in_another_file(tmp_path):
     assert seen == ["1 0", "1 1", "22 0"]
 
 
+def test_a_folder_of_configs_changes_no_key(tmp_path, monkeypatch):
+    from lidar_sim2real import settings
+    from lidar_sim2real.simulation.generator import Generator
+
+    key = reuse_key(Generator)
+    monkeypatch.setattr(settings, "config_folders", [tmp_path, *settings.config_folders])
+    assert reuse_key(Generator) == key
+
+
 def test_the_warm_up_compiles_the_very_kernels_that_detection_needs():
     from lidar_sim2real import Detector
     from lidar_sim2real.detection import roi_features, warm_up

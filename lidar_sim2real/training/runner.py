@@ -35,6 +35,7 @@ SCORES = "scores.json"
 REFERENCE_REPORT = "validation"
 _SCORES_VERSION = 1
 _MOST_WORKERS = 8
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,6 +144,8 @@ def _fit(trainer: pl.Trainer, module: TrainingModule, data: TrainingDataModule, 
         check_weights(module)  # weights that are not finite break other code in obscure ways
         raise
     check_weights(module)
+    if trainer.global_step < trainer.max_steps:
+        log.warning("A callback or time limit ended training at step %d of %d.", trainer.global_step, trainer.max_steps)
 
 
 def _share_cores(settings: TrainerSettings) -> tuple[int, int, int]:

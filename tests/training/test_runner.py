@@ -218,13 +218,14 @@ def test_optimizer_schedule_precision_and_averaging_each_take_effect(tmp_path):
     assert set(curves(tmp_path / "4", "learning_rate").values()) == {0.05}
 
 
-def test_lightnings_own_callbacks_and_loggers_work(tmp_path):
+def test_lightnings_own_callbacks_and_loggers_work(tmp_path, caplog):
     stopping = Part.of("pytorch_lightning.callbacks.EarlyStopping", monitor="val/error", min_delta=100, patience=1)
     logger = {"_target_": "pytorch_lightning.loggers.CSVLogger", "save_dir": str(tmp_path / "logs")}
     best = Part.of("pytorch_lightning.callbacks.ModelCheckpoint", monitor="val/error")
     run(tmp_path, callbacks={"stop": stopping, "best": best}, trainer={"val_check_interval": 2, "logger": logger})
     assert list(tmp_path.glob("checkpoints/*.ckpt"))
     assert max(curves(tmp_path, "loss")) == 4
+    assert "ended training at step 4 of" in caplog.text
     assert any("val/error" in path.read_text() for path in (tmp_path / "logs").rglob("metrics.csv"))
 
 
