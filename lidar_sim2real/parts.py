@@ -22,7 +22,7 @@ class Part(RootModel[dict[str, Any]]):
     Nothing is imported until the part is built, so configs can be composed and checked without torch.
     """
 
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    model_config = ConfigDict(frozen=True)
 
     @field_validator("root")
     @classmethod

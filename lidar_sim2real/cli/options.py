@@ -28,6 +28,7 @@ _AS_IN_COMMON_YAML = [
     *("hydra/hydra_logging=none", "hydra/job_logging=none", "hydra.output_subdir=null", "hydra.job.chdir=false"),
     *("hydra.run.dir=${out}", "hydra.sweep.dir=${out}"),
 ]
+_EXPERIMENT_NAME = FieldInfo.from_annotated_attribute(str | None, None)  # type: ignore[arg-type]
 _LOGGER = FieldInfo.from_annotated_attribute(Logger, "csv")
 
 
@@ -49,7 +50,7 @@ def top_level_fields(verb: str, values: Mapping[str, Any]) -> dict[str, FieldInf
     own = parameters(verb, values)
     experiment = _experiment_type(own, values)
     settings = schema.fields_of(experiment)
-    name_only = {EXPERIMENT: FieldInfo.from_annotated_attribute(str | None, None)} if experiment else {}
+    name_only = {EXPERIMENT: _EXPERIMENT_NAME} if experiment else {}
     return own | name_only | {name: settings[name] for name in _experiment_keys(own, settings)} | {"logger": _LOGGER}
 
 

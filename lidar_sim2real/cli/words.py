@@ -61,6 +61,8 @@ def read_config(path: Path, loader: Loader, fields: schema.Fields) -> list[str]:
     texts = read_yaml(path, as_text=True)
     if isinstance(values.get(EXPERIMENT), dict):
         values = values.pop(EXPERIMENT) | {key: value for key, value in values.items() if value is not None}
+    elif EXPERIMENT in values and values[EXPERIMENT] is None:
+        del values[EXPERIMENT]
     if not isinstance(swept := values.pop("sweep", {}), dict):
         raise InputError(f"In {path}, sweep must hold lines of the form 'option: [values]'.")
     is_whole_run = "task" in values

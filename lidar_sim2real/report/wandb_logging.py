@@ -40,7 +40,7 @@ def session(logger: Logger, verb: str, config: Mapping[str, Any], out: Path) -> 
     chosen = {"name": out.absolute().name} | logger.model_dump(exclude={"service"}, exclude_none=True)
     try:
         run = wandb.init(
-            **chosen, job_type=verb, config=config, dir=out, settings=wandb.Settings(console="off", quiet=True)
+            **chosen, job_type=verb, config=config, dir=str(out), settings=wandb.Settings(console="off", quiet=True)
         )
     except wandb.Error as error:
         raise InputError(f"Weights & Biases can't start: {error} To log locally, add logger.mode=offline.") from error

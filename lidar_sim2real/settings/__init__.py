@@ -17,7 +17,7 @@ config_folders = [CONFIGS]  # where presets are looked for, in order. --config-d
 class Settings(BaseModel):
     """Plain data that refuses unknown keys."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     def replace(self, **changes: Any) -> Self:
         return self.model_validate({**dict(self), **changes})

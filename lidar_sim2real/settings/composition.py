@@ -157,7 +157,7 @@ class Loader(ConfigLoaderImpl):
 
     def _reveal(self, config: DictConfig, keys: Iterable[str]) -> None:
         """Write in the defaults on the way to each key, and expand the presets that are only named there."""
-        fields = self.fields_for(dict(config.items_ex(resolve=False, keys=["task", "challenge"])))
+        fields = self.fields_for({str(key): value for key, value in config.items_ex(False, ["task", "challenge"])})
         for key in keys:
             first, *rest = key.split(".")
             if first in fields:

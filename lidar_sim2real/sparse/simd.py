@@ -66,8 +66,8 @@ class _Emitter:
             return self.context.make_array(kind)(self.context, self.builder, value).data
         return self.context.cast(self.builder, value, kind, types.intp) if isinstance(kind, types.Integer) else value
 
-    def unpack(self, kinds: types.BaseTuple, value: ir.Value) -> list[ir.Value]:
-        return list(map(self.argument, kinds, cgutils.unpack_tuple(self.builder, value)))
+    def unpack(self, kinds: types.Tuple, value: ir.Value) -> list[ir.Value]:
+        return list(map(self.argument, kinds.types, cgutils.unpack_tuple(self.builder, value)))
 
     def at(self, pointer: ir.Value, *offsets: ir.Value | int) -> ir.Value:
         for offset in offsets:

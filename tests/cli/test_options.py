@@ -194,6 +194,10 @@ def test_the_config_of_a_training_by_the_first_release_still_runs(config):
     assert (got["steps"], got["seed"], got["simulation"]["site"]["clutter"]) == (7, 3, 0.5)
 
 
+def test_a_submit_config_of_the_first_release_keeps_the_default_experiment(config):
+    assert config(f"submit --config {FIXTURES / 'submit_config_0.1.0.yaml'}") == config("submit")
+
+
 def test_a_config_file_as_people_write_it(config):
     Path("run.yaml").write_bytes(
         "\ufeffdetections: 2011_09_26\r\nposes: 1.10\r\nreference: No\r\nout: Zoë\r\n".encode()

@@ -6,6 +6,7 @@ from importlib import import_module
 from importlib.metadata import entry_points
 from inspect import isabstract
 from pathlib import Path
+from typing import Any
 
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.archive import list_files
@@ -38,7 +39,7 @@ def _layouts() -> list[type[Layout]]:
     return sorted((layout for layout in _subclasses(Layout) if not isabstract(layout)), key=lambda cls: -cls.priority)
 
 
-def _subclasses(base: type) -> Iterator[type[Layout]]:
+def _subclasses(base: type[Any]) -> Iterator[type[Layout]]:
     """The more specific first."""
     for subclass in base.__subclasses__():
         yield from _subclasses(subclass)
