@@ -7,6 +7,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import nullcontext
+from functools import cached_property
 from operator import length_hint
 from typing import Any, TypeVar
 
@@ -18,6 +20,14 @@ _FORKS = sys.platform == "linux"
 _MOST_THREADS = 4  # more would only queue for the interpreter's lock
 
 _worker_function: Callable[[Any], Any]
+
+
+class unlocked_cached_property(cached_property[Result]):
+    """Before Python 3.12, all instances share the lock of a `cached_property`, so their threads take turns."""
+
+    def __init__(self, function: Callable[[Any], Result]) -> None:
+        super().__init__(function)
+        self.lock = nullcontext()
 
 
 def usable_cores() -> int:

@@ -1,5 +1,6 @@
 """A head of your own."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -7,6 +8,7 @@ from lidar_sim2real.detection.coders import BoxCoder
 from lidar_sim2real.detection.heads import Head, OutputLayer
 from lidar_sim2real.detection.structures import Predictions
 from lidar_sim2real.sparse.tensor import SparseTensor
+from lidar_sim2real.sparse.transfers import to_device
 
 
 class CarAnchorHead(Head):
@@ -28,7 +30,6 @@ class CarAnchorHead(Head):
         anchors = positions.new_zeros(len(positions), 7)
         anchors[:, :3] = positions
         anchors[:, 2] += self.anchor_m[2] / 2
-        anchors[:, 3:6] = positions.new_tensor(self.anchor_m)
-        frames = features.coordinates[:, 0].long()
+        anchors[:, 3:6] = to_device(np.array(self.anchor_m), positions.device)
         sites = torch.arange(len(positions), device=positions.device)
-        return self.output.predict(features.features, anchors, frames, sites)
+        return self.output.predict(features.features, anchors, features.batch_indices, sites)

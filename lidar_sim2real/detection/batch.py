@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from torch.nn import functional
 
 from lidar_sim2real.detection.structures import Labels
 from lidar_sim2real.geometry.ground import HeightField
+from lidar_sim2real.processes import unlocked_cached_property
 from lidar_sim2real.sparse.tensor import SparseTensor
 from lidar_sim2real.sparse.transfers import to_device
 
@@ -43,7 +43,7 @@ class Batch:
         """The same batch, with its tensors on `device`. Each is copied there once, when it is first used."""
         return replace(self, device=torch.device(device))
 
-    @cached_property
+    @unlocked_cached_property
     def grid(self) -> SparseTensor:
         """The encoder's cells and features."""
         shape = np.max([frame.shape for frame in self.frames], axis=0)
@@ -52,7 +52,7 @@ class Batch:
         features = np.concatenate([frame.features for frame in self.frames])
         return SparseTensor(self.tensor(features), self.tensor(coordinates), shape.tolist(), len(self.frames))
 
-    @cached_property
+    @unlocked_cached_property
     def labels(self) -> Labels:
         return Labels(
             boxes=self.tensor(np.concatenate([frame.boxes for frame in self.frames])),
@@ -79,7 +79,7 @@ class Batch:
         places = (2 * cells / last_cells - 1).flip(1).view(1, 1, 1, -1, 3)
         return functional.grid_sample(heights[None, None], places, padding_mode="border", align_corners=True).flatten()
 
-    @cached_property
+    @unlocked_cached_property
     def _ground(self) -> tuple[Tensor, Tensor]:
         """(frames, rows, columns) heights, and each frame's x and y of the first one and their spacing."""
         grounds = [frame.ground for frame in self.frames]

@@ -15,6 +15,7 @@ from lidar_sim2real.formats.flow_grid import MAX_RANGE_M, as_grid, grid_to_scan,
 from lidar_sim2real.geometry.levelling import Levelling, find_levelling
 from lidar_sim2real.geometry.plausibility import ImplausiblePoints
 from lidar_sim2real.geometry.points import viewpoint_of
+from lidar_sim2real.processes import unlocked_cached_property
 
 
 class Observed(Protocol):
@@ -70,19 +71,13 @@ class ScanPair:
         # Two scans are matched like with like: a grid's beams are nominal, a scan's are measured.
         self._grid_only = grid_only or self._first.is_grid or self._second.is_grid
         self._deskew = deskew
-        self._motion: SceneMotion | None = None
 
     @property
     def grids(self) -> np.ndarray:
         return np.stack([self._first.grid, self._second.grid])
 
-    @property
+    @unlocked_cached_property
     def motion(self) -> SceneMotion:
-        if self._motion is None:  # before Python 3.12, `cached_property` would make all pairs take turns
-            self._motion = self._estimate_motion()
-        return self._motion
-
-    def _estimate_motion(self) -> SceneMotion:
         levelling = self._first.levelling
         with ThreadPoolExecutor(1) as pool:
             after = pool.submit(self._second.prepared, levelling, self._grid_only, self._deskew)

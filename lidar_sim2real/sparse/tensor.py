@@ -1,7 +1,6 @@
 """Features on the occupied cells of a grid."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -9,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lidar_sim2real.processes import unlocked_cached_property
 from lidar_sim2real.sparse.neighbours import Window, find_neighbours, output_sites, transpose
 from lidar_sim2real.sparse.transfers import to_device, to_host
 
@@ -27,7 +27,7 @@ class Neighbours:
             self._padded_rows[device] = to_device(self.table, device).T.contiguous() + 1
         return self._padded_rows[device]
 
-    @cached_property
+    @unlocked_cached_property
     def transposed(self) -> "Neighbours":
         return Neighbours(transpose(self.table, self.input_count), self.table.shape[1])
 
@@ -47,7 +47,7 @@ class Sites:
         # Weak, since coarser sites point back here and a cycle would keep a batch's tables alive.
         self._coarser: WeakValueDictionary[Window, Sites] = WeakValueDictionary()
 
-    @cached_property
+    @unlocked_cached_property
     def cells(self) -> np.ndarray:
         cells = to_host(self.coordinates)[0].numpy()
         sizes = self.batch_size, *self.shape
@@ -71,7 +71,7 @@ class Sites:
             self._coarser[window] = sites
         return sites
 
-    @cached_property
+    @unlocked_cached_property
     def from_finer(self) -> Neighbours:
         """The neighbours of the strided layer that made these sites."""
         assert self.origin is not None
