@@ -19,13 +19,13 @@ CALIBRATION = """P2: 721.54 0 609.56 0 0 721.54 172.85 0 0 0 1 0
 R0_rect: 1 0 0 0 1 0 0 0 1
 Tr_velo_to_cam: 0 -1 0 0 0 0 -1 -0.08 1 0 0 -0.27
 """
-FRAMES = {"small": 8, "large": 96}
+FRAMES = {"small": 8, "large": 64}
 # Each name is also the folder of that command's results, which later commands read from {work}.
 COMMANDS = {
     "simulate": "simulate site=lumpi count={count}",
     "simulate_site": "simulate site=lumpi density=0.5 rate_hz=0.5 count={count}",
     "simulate_drive": "simulate site=street sensor=kitti rate_hz=10 count={count}",
-    "simulate_apollo": "simulate site=street layout=apollo rate_hz=2 sequence_length=24 count={count}",
+    "simulate_apollo": "simulate site=street layout=apollo rate_hz=2 sequence_length=16 count={count}",
     "twin": "twin real={work}/simulate_site/frames bounds_m=[-40,-40,-5,40,40,5]",
     "simulate_twin": "simulate twin={work}/twin count={count}",
     "coverage": "coverage checkpoint=lumpi frames={work}/simulate_site/frames",
