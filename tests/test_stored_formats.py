@@ -16,6 +16,7 @@ from lidar_sim2real.formats.simulated_set import SimulatedSet
 from lidar_sim2real.geometry.iou import iou_matrix
 from lidar_sim2real.simulation.config import Simulation
 from lidar_sim2real.simulation.generator import Generator
+from lidar_sim2real.simulation.twin.store import load_twin
 from lidar_sim2real.sparse import precision
 from lidar_sim2real.training.checkpoint import Checkpoint
 
@@ -68,6 +69,8 @@ def test_pointpillars_of_version_1_kept_its_encoder_in_the_backbone():
     assert set(upgraded_weights(dict.fromkeys(old))) <= set(network.state_dict())
 
 
-def test_a_twin_of_version_1_opens():
-    (frame,) = Generator(Simulation(twin=FIXTURES / "twin_v1")).frames(1)
+@pytest.mark.parametrize(("version", "up"), [(1, (0, 0, 1)), (2, (-0.1987, 0, 0.9801))])
+def test_a_twin_of_each_version_opens(version, up):
+    assert load_twin(FIXTURES / f"twin_v{version}").levelling.up == pytest.approx(up, abs=1e-4)
+    (frame,) = Generator(Simulation(twin=FIXTURES / f"twin_v{version}")).frames(1)
     assert len(frame.points) > 10_000 and len(frame.boxes) and np.abs(frame.points[:, :2]).max() <= 18

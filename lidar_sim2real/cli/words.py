@@ -40,12 +40,16 @@ def split_word(word: str) -> tuple[str, str, str | None]:
 def overrides(word: str, loader: Loader, fields: schema.Fields, sweeping: bool) -> list[str]:
     """What one word is in Hydra's grammar."""
     prefix, key, text = split_word(word)
+    key = key.removeprefix(f"{EXPERIMENT}.")  # its settings stand at the top level
     key = re.sub(r"^hydra/(launcher|sweeper)$", r"\1", key)
     key = re.sub(r"^(launcher|sweeper)([./])", r"hydra\2\1\2", key)
     if text is None:
         return [prefix + key]
     if key.count(".") > 2 and key.startswith("hydra."):
         prefix = "++"  # the plugins' deeper settings are open-ended
+    if key in _FOLDER_KEYS and not sweeping:
+        for name, group in loader.groups.items():  # a folder is named after the choice, not after all its values
+            text = text.replace(f"${{{name}}}", f"${{hydra:runtime.choices.{group}}}")
     is_text = key in (*_FOLDER_KEYS, *loader.groups) or schema.takes_text(schema.type_at(fields, key.split(".")))
     if is_text or not _parses(text):
         is_swept = sweeping and key not in _FOLDER_KEYS and not os.path.lexists(text)

@@ -40,7 +40,7 @@ def parse_raw(content: bytes, path: Path, columns: int | None) -> np.ndarray:
     elif other:
         raise ValueError(
             f"its length or folder suggests {width} columns but its values {other}. "
-            f"If it is not truncated, say which, as with columns={other}"
+            f"If it is not truncated, say which, as with columns={other}, or save it as .npy"
         )
     return values.reshape(-1, width)
 
@@ -152,4 +152,4 @@ def _guess_columns(size: int, dtype: np.dtype, contrasts: dict[int, float], path
     for width, other in (_USUAL_WIDTHS, _USUAL_WIDTHS[::-1]):
         if votes[(width,)] > 4 * votes[(other,)]:  # a truncated neighbour doesn't spoil the folder
             return width
-    raise ValueError("its length fits both 3 and 4 columns. Say which with columns=3 or columns=4")
+    raise ValueError("its length fits both 3 and 4 columns. Say which with columns=3 or columns=4, or save it as .npy")

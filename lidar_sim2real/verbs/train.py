@@ -1,6 +1,7 @@
 """The `train` verb."""
 
 from pathlib import Path
+from typing import Any
 
 from pydantic import NonNegativeInt
 
@@ -19,6 +20,7 @@ def train(
     seed: NonNegativeInt | None = None,
     reference: str | Path | None = None,
     out: str | Path = "outputs/train",
+    **overrides: Any,
 ) -> Outcome:
     """Train a detector or a flow network on simulated data.
 
@@ -38,7 +40,7 @@ def train(
         lidar-sim2real train experiment=flow
     """
     changes = {name: value for name, value in {"simulation": simulation, "seed": seed}.items() if value is not None}
-    settings = _load(experiment).replace(**changes)
+    settings = _load(experiment).replace(**changes, **overrides)
     if isinstance(settings, FlowExperiment):
         if reference:
             raise InputError("reference= scores detectors. Score a flow network with submit challenge=kitti_flow.")

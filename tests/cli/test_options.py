@@ -198,6 +198,15 @@ def test_a_submit_config_of_the_first_release_keeps_the_default_experiment(confi
     assert config(f"submit --config {FIXTURES / 'submit_config_0.1.0.yaml'}") == config("submit")
 
 
+def test_an_experiments_setting_may_be_spelt_under_its_name(config):
+    assert config("train experiment=quick experiment.steps=3")["steps"] == 3
+
+
+def test_a_folder_is_named_after_a_groups_choice(config):
+    assert config("train experiment=quick 'out=runs/${experiment}-${optimizer}'")["out"] == "runs/quick-muon"
+    assert config("simulate site=street 'out=runs/${site}'")["out"] == "runs/street"
+
+
 def test_a_config_file_as_people_write_it(config):
     Path("run.yaml").write_bytes(
         "\ufeffdetections: 2011_09_26\r\nposes: 1.10\r\nreference: No\r\nout: Zoë\r\n".encode()

@@ -30,13 +30,13 @@ def demo_track() -> kit.Track:
 
 
 def write_kit(folder: Path, simulation: Simulation) -> Path:
-    """Test frames and realism frames are different scenes, and neither was trained on."""
+    """Each scene gives a test frame and a realism frame, and none was trained on."""
     track = demo_track()
     ids = track.detection_test_frame_ids
-    made = frames_like_the_kit(simulation, track, range(_FIRST_SCENE, _FIRST_SCENE + 2 * FRAMES))
+    made = frames_like_the_kit(simulation, track, range(_FIRST_SCENE, _FIRST_SCENE + FRAMES), per_scene=2)
     frames = list(progress.track(made, "Simulating a kit", 2 * FRAMES))
-    tests = dict(zip(ids, frames[:FRAMES], strict=True))
-    references = frames[FRAMES:]
+    tests = dict(zip(ids, frames[::2], strict=True))
+    references = frames[1::2]
     labels = {name: in_track_classes(frame.boxes, track) for name, frame in tests.items()}
     files = {
         kit.IDS_FILE: json_bytes(ids),

@@ -1,7 +1,7 @@
 """What an UrbanTwin entry is made of: each track's simulation, the submitted frames and the detections."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,6 +19,7 @@ from lidar_sim2real.metrics.labelled import predictions_in
 from lidar_sim2real.processes import map_in_processes
 from lidar_sim2real.simulation.config import LabelConvention, Rig, Simulation
 from lidar_sim2real.simulation.generator import Generator
+from lidar_sim2real.simulation.scene import Scene
 from lidar_sim2real.simulation.twin.store import load_twin
 
 if TYPE_CHECKING:
@@ -44,16 +45,22 @@ def for_track(simulation: Simulation, track: Track) -> Simulation:
     return simulation
 
 
-def frames_like_the_kit(simulation: Simulation, track: Track, scenes: Sequence[int]) -> Iterator[LabelledFrame]:
-    """A frame from each scene, stored as the organisers store theirs: in their axes, cropped and thinned at random."""
+def frames_like_the_kit(
+    simulation: Simulation, track: Track, scenes: Sequence[int], per_scene: int = 1
+) -> Iterator[LabelledFrame]:
+    """Each scene's frames, stored as the organisers store theirs: in their axes, cropped and thinned at random."""
+    generator = Generator(simulation)
     levelling = load_twin(simulation.twin).levelling if simulation.twin else Levelling()
-    frame_of = partial(_frame_like_the_kit, Generator(simulation), levelling, track)
-    yield from map(frame_of, scenes[:1])  # compiles the kernels, once for all the workers
-    yield from map_in_processes(frame_of, scenes[1:])
+
+    def frames_of(index: int) -> list[LabelledFrame]:
+        scene = generator.scene(index)
+        return [_frame_like_the_kit(scene, levelling, track) for _ in range(per_scene)]
+
+    yield from frames_of(scenes[0])  # compiles the kernels, once for all the workers
+    yield from chain.from_iterable(map_in_processes(frames_of, scenes[1:]))
 
 
-def _frame_like_the_kit(generator: Generator, levelling: Levelling, track: Track, index: int) -> LabelledFrame:
-    scene = generator.scene(index)
+def _frame_like_the_kit(scene: Scene, levelling: Levelling, track: Track) -> LabelledFrame:
     frame = scene.scan(scene.snapshot())
     points = crop(levelling.frame_points(frame.points), track.point_cloud_range)
     if track.is_v2x_real:

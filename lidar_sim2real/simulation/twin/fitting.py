@@ -124,7 +124,8 @@ def _locate_sensors(rig: Rig, site: SiteFrames, rng: np.random.Generator) -> tup
     if len(found) <= len(missing):
         raise InputError(
             f"These frames don't fit the sensor given: they show no beams from {', '.join(missing)}. "
-            "Give sensor= with each one's elevations, and its position in the frames' own axes to within 0.3 m."
+            "Give sensor= (in `submit`, simulation.sensor=) with each one's elevations, and its position in the "
+            "frames' own axes to within 0.3 m."
         )
     return rig.replace(mount="fixed", lidars=found), missing
 
