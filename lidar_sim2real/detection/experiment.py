@@ -9,7 +9,7 @@ from lidar_sim2real.detection.config import Model
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.parts import Part
 from lidar_sim2real.settings import Settings
-from lidar_sim2real.simulation.config import Rig, Share, Simulation, Site, Span
+from lidar_sim2real.simulation.config import LabelConvention, Rig, Share, Simulation, Site, Span
 from lidar_sim2real.training.experiment import Experiment
 
 if TYPE_CHECKING:
@@ -43,11 +43,12 @@ class Validation(Settings):
 
 
 class DetectionExperiment(Experiment):
-    without_effect: ClassVar[set[str]] = {"validation", "cached_scenes"}
+    without_effect: ClassVar[set[str]] = {"validation", "cached_scenes", "convention"}
 
     task: Literal["detection"]
     model: Model
     simulation: Simulation
+    convention: LabelConvention | None = None  # how a network that learns physical labels draws boxes by default
     variants: tuple[Variant, ...] = ()
     twin_share: Share = 0.6  # with a twin: the share of the other scenes that use it
     frames_per_scene: Annotated[int, Field(ge=1, le=256)] = 16
