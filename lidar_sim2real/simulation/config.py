@@ -17,6 +17,8 @@ MOST_RAYS = 10_000_000  # of a rig, in one frame
 MOST_ROAD_USERS = 10_000  # in one scene
 MOST_CLUTTERED_ROAD_M = 10_000  # `clutter` times the length of a road
 RANDOM_STEPS_PER_TURN = (1024, 1500, 1800, 2048, 2200)
+_MOST_DATA_SHEET_RAYS = 128 * 2048
+_MOST_ADDED_LIDARS = 3  # a stacked one, and two on the bumper
 
 
 def _ordered(span: tuple[float, float]) -> tuple[float, float]:
@@ -58,7 +60,10 @@ class BeamRun(Settings):
 class Lidar(Settings):
     name: str = "lidar"
     elevations_deg: Annotated[tuple[Elevation | BeamRun, ...], Field(min_length=1)]
-    steps_per_turn: Annotated[int, Field(gt=0, le=36_000)]
+    steps_per_turn: Annotated[int, Field(gt=0, le=36_000)]  # of a whole turn, even if the field is less
+    field_deg: Annotated[float, Field(ge=1, le=360)] = 360  # of azimuth, about the sensor's x axis
+    # A raster is swept row by row. A rosette spreads as many pulses along a curve that differs in every frame.
+    scan: Literal["spinning", "raster", "rosette"] = "spinning"
     position_m: Position = (0, 0, 0)
     rotation_deg: tuple[float, float, float] = (0, 0, 0)  # yaw, pitch, roll
     min_range_m: Annotated[float, Field(ge=0)] = 0.8
@@ -86,6 +91,9 @@ class Lidar(Settings):
     def beam_count(self) -> int:
         return sum(run.count if isinstance(run, BeamRun) else 1 for run in self.elevations_deg)
 
+    def steps_in_field(self) -> int:
+        return max(round(self.steps_per_turn * self.field_deg / 360), 1)
+
     def elevations(self) -> np.ndarray:
         """(beams,) in radians, from the top beam down."""
         runs = [
@@ -95,13 +103,41 @@ class Lidar(Settings):
         return np.radians(np.sort(np.concatenate(runs))[::-1])
 
 
+LidarFamily = Literal["invented", "beams16", "beams32", "beams40", "beams64", "beams128", "raster", "rosette"]
+HeightSpan = SpanOf[Annotated[float, Field(ge=0, le=50)]]
+
+
 class RandomLidars(Settings):
     """Sensors drawn afresh for every scene."""
 
     count: SpanOf[Annotated[int, Field(gt=0, le=MOST_LIDARS)]] = (1, 1)
     beams: Annotated[tuple[Annotated[int, Field(gt=0, le=MOST_BEAMS)], ...], Field(min_length=1)] = (32, 40, 64, 128)
-    height_m: SpanOf[Annotated[float, Field(ge=0, le=50)]] = (1.4, 2.2)
+    # How often a sensor comes from each family's data sheets. An invented one has a random fan of `beams`.
+    families: dict[LidarFamily, Weight] = Field(default={"invented": 1})
+    height_m: HeightSpan = (1.4, 2.2)
+    unusual_height_m: HeightSpan = (0.4, 3.5)
+    unusual_height_share: Share = 0
     distance_m: SpanOf[Annotated[float, Field(ge=0, le=1000)]] = (0, 0)  # from the rig's origin
+    # On a vehicle without other `lidars`, the shares of the scenes in which...
+    stacked_share: Share = 0  # a spinning sensor of up to 32 beams has a second one under it
+    bumper_share: Share = 0  # a car has two more sensors on its bumper
+    body_share: Share = 0  # a car's sensor sees its own roof and bonnet
+    axle_origin_share: Share = 0  # frames are given from the rear axle, and not from the sensor
+    turned_share: Share = 0  # a single sensor's x axis points sideways
+    uncompensated_share: Share = 0  # the vehicle's own motion is left in the sweeps
+
+    @model_validator(mode="after")
+    def _has_a_family(self) -> Self:
+        if not any(self.families.values()):
+            raise ValueError("`families` must give at least one family a share above 0")
+        return self
+
+    def most_rays(self) -> list[int]:
+        """Of each sensor that may be drawn."""
+        invented = max(self.beams) * max(RANDOM_STEPS_PER_TURN)
+        added = _MOST_ADDED_LIDARS if self.stacked_share or self.bumper_share else 0
+        rays = invented if set(self.families) == {"invented"} else max(invented, _MOST_DATA_SHEET_RAYS)
+        return [rays] * (self.count[1] + added)
 
 
 class Rig(Preset):
@@ -116,12 +152,15 @@ class Rig(Preset):
     tilt_deg: Annotated[float, Field(ge=0, le=45)] = 0.5  # spread of each scene's unknown pitch and roll
     variation: Share = 1  # how far noise, sensitivity and beam calibration wander between scenes
     motion_compensated: bool = True  # whether the rig's own motion within a sweep has been taken out
+    forward_deg: Annotated[float, Field(ge=-180, le=180)] = 0  # where the vehicle faces, from the rig's x axis
+    body_height_m: Annotated[float, Field(gt=0, le=5)] | None = None  # of a car under the first sensor, if it is seen
+    bad_weather_share: Share = 0  # of the scenes, with a wet road and spray or dust in the air
 
     @model_validator(mode="after")
     def _has_sensors_within_limits(self) -> Self:
-        rays = [lidar.beam_count() * lidar.steps_per_turn for lidar in self.lidars]
+        rays = [lidar.beam_count() * lidar.steps_in_field() for lidar in self.lidars]
         if self.random:
-            rays += [max(self.random.beams) * max(RANDOM_STEPS_PER_TURN)] * self.random.count[1]
+            rays += self.random.most_rays()
         if not rays:
             raise ValueError("a rig needs `lidars` or `random`")
         if len(rays) > MOST_LIDARS:

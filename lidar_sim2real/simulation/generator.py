@@ -12,7 +12,7 @@ from lidar_sim2real.simulation.assets.mesh import Mesh
 from lidar_sim2real.simulation.assets.user_meshes import load_user_meshes
 from lidar_sim2real.simulation.config import LabelConvention, Rig, Simulation
 from lidar_sim2real.simulation.scene import Scene, SimulatedFrame
-from lidar_sim2real.simulation.sensor.rays import draw_rig
+from lidar_sim2real.simulation.sensor.random_rigs import draw_rig
 from lidar_sim2real.simulation.world.procedural import draw_environment
 from lidar_sim2real.simulation.world.traffic import PACE
 

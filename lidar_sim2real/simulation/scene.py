@@ -35,6 +35,7 @@ class Moment:
     time_s: float
     actors: np.ndarray  # of ACTOR, without the vehicle that carries the rig
     view: Viewpoint  # the rig's
+    in_sequence: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,10 +86,11 @@ class Scene:
         self.traffic = Traffic(rng, environment, self.library)
         self.scanners = [draw_scanner(self._sensor_rng, lidar, rig, density) for lidar in rig.lidars]
         self._bounds_m = np.array(site.bounds_m or np.repeat([-np.inf, np.inf], 3), np.float64)
-        self._surfaces = Surfaces(rng, site, rig.variation)
+        self._surfaces = Surfaces(rng, site, rig)
         self._scenery_tracer = Tracer(environment.mesh, self._surfaces.transmission)
         self._actor_tracer = ActorTracer(self.library, self._surfaces.transmission)
         self._backgrounds: dict[Hashable, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
+        self._body_tracer = self._draw_body() if rig.body_height_m and rig.mount == "vehicle" else None
 
     def snapshot(self) -> Moment:
         """A moment unrelated to the last: traffic has moved on, and the spawn points are filled afresh."""
@@ -117,29 +119,52 @@ class Scene:
                 sway = _SWAY_RAD * np.sin(sway_phase + time_s * _SWAY_RAD_S) * strength
                 view = self._view_from(traffic[ego], tilt + sway)
                 present[ego] = False
-            yield Moment(time_s, np.concatenate([traffic[present], spawned]), view)
+            yield Moment(time_s, np.concatenate([traffic[present], spawned]), view, in_sequence=True)
             self.traffic.advance(1 / rate_hz)
             spawned["position"] += spawned["velocity"] / rate_hz
 
     def scan(self, moment: Moment, sector: tuple[float, float] = (-np.pi, np.pi)) -> SimulatedFrame:
-        """What the rig reports, with each sensor limited to the azimuths of `sector`."""
+        """What the rig reports, with each sensor limited to the bearings of `sector`.
+
+        Boxes lie where their objects were scanned, as a labeller would draw them. In a sequence they lie where their
+        objects are at the frame's own time, so that tracks agree with velocities.
+        """
         view = moment.view
         shades = moment.actors["shade"].copy()
         compensation = np.array([*view.velocity @ view.pose[:3, :3], view.yaw_rate]) * self.rig.motion_compensated
         parts = []
         for index, scanner in enumerate(self.scanners):
-            first, last = np.searchsorted(scanner.rays.azimuths, np.array(sector, np.float32))
-            rows = slice(first, last)
-            key = (index, first, last) if self.rig.mount == "fixed" else None
-            hits = self.cast(moment, scanner.rays[rows], scanner.pose, key)
+            scanner = scanner.next_frame(self._sensor_rng)
+            rows = scanner.rows_towards(sector)
+            rays = scanner.rays[rows]
+            repeats = self.rig.mount == "fixed" and scanner.lidar.scan != "rosette"
+            hits = self.cast(moment, rays, scanner.pose, (index, sector) if repeats else None)
+            if index == 0 and self._body_tracer:
+                self._body_tracer.overlay(self._sensor_rng, hits, rays.directions)
+            self._surfaces.add_strays(self._sensor_rng, hits)
             points, sources = self._surfaces.returns(
                 self._sensor_rng, scanner, rows, hits, shades, compensation, self._bounds_m
             )
             sensors = np.full(len(points), index, np.uint8)
-            parts.append((points, hits["actor"][sources], sensors, scanner.rings[rows][sources]))
-        points, owners, sensors, rings = (np.concatenate(column) for column in zip(*parts, strict=True))
-        boxes = label(self._convention, moment.actors, self.library, np.linalg.inv(view.pose), points, owners)
+            parts.append((points, hits["actor"][sources], sensors, scanner.rings[rows][sources], rays.times_s[sources]))
+        points, owners, sensors, rings, times_s = (np.concatenate(column) for column in zip(*parts, strict=True))
+        actors = moment.actors if moment.in_sequence else self._as_scanned(moment, owners, times_s)
+        boxes = label(self._convention, actors, self.library, np.linalg.inv(view.pose), points, owners)
         return SimulatedFrame(points, boxes, moment, owners, sensors, rings)
+
+    def _as_scanned(self, moment: Moment, owners: np.ndarray, times_s: np.ndarray) -> np.ndarray:
+        """The actors, each where it appears at the mean time of its points."""
+        actors = moment.actors.copy()
+        on_actor = owners >= 0
+        counts = np.bincount(owners[on_actor], minlength=len(actors))
+        mean_times_s = np.bincount(owners[on_actor], times_s[on_actor], len(actors)) / np.maximum(counts, 1)
+        velocities = actors["velocity"]
+        if not self.rig.motion_compensated:
+            view = moment.view
+            turning = np.cross((0, 0, view.yaw_rate), actors["position"] - view.pose[:3, 3])
+            velocities = velocities - view.velocity - turning
+        actors["position"] += velocities * mean_times_s[:, None]
+        return actors
 
     def cast(
         self, moment: Moment, rays: Rays, pose: np.ndarray, key: Hashable = None, solid: bool = False
@@ -164,6 +189,15 @@ class Scene:
     @cached_property
     def _solid_actor_tracer(self) -> ActorTracer:
         return ActorTracer(self.library, np.zeros_like(self._surfaces.transmission))
+
+    def _draw_body(self) -> Tracer:
+        """One of the scene's cars, under the first sensor and in its axes."""
+        car = pick(self._sensor_rng, [asset for asset in self.library.assets if asset.kind == "car"])
+        x, y, _ = self.rig.lidars[0].position_m
+        to_rig = make_pose((x, y, self.rig.ground_z_m), np.radians(self.rig.forward_deg))
+        vertices = car.mesh.vertices * (1, 1, self.rig.body_height_m / car.size[2])
+        body = car.mesh.with_vertices(transform_points(vertices, np.linalg.inv(self.scanners[0].pose) @ to_rig))
+        return Tracer(body, self._surfaces.transmission)
 
     def _spawn(self) -> np.ndarray:
         actors = spawn_actors(self.rng, self.environment.spawn_points, self.environment.ground, self.library)
@@ -192,5 +226,8 @@ class Scene:
         rise_x, rise_y = ego["slope"]
         pitch = -(rise_x * np.cos(heading) + rise_y * np.sin(heading))
         roll = rise_y * np.cos(heading) - rise_x * np.sin(heading)
+        # The first sensor is over the middle of the vehicle.
+        x, y, _ = self.rig.lidars[0].position_m
+        to_vehicle = make_pose(yaw=-np.radians(self.rig.forward_deg)) @ make_pose((-x, -y, 0))
         pose = make_pose(ego["position"] - (0, 0, self.rig.ground_z_m), heading, pitch + tilt[0], roll + tilt[1])
-        return Viewpoint(pose, ego["velocity"].copy(), float(ego["yaw_rate"]))
+        return Viewpoint(pose @ to_vehicle, ego["velocity"].copy(), float(ego["yaw_rate"]))

@@ -42,10 +42,14 @@ class SceneMixture:
         rng = np.random.default_rng([generator.simulation.seed, self.stream, index, 1])
         scene = generator.scene(index, self.stream, pick(rng, self.densities))
         half_width = np.radians(self.sector_deg) / 2 if scene.rig.mount == "vehicle" else np.pi
+        # A sensor with a limited field has points only there.
+        lidar = scene.rig.lidars[0]
+        middle = np.radians(lidar.rotation_deg[0] if lidar.field_deg < 360 else scene.rig.forward_deg)
+        widest = min(np.radians(lidar.field_deg) / 2, _WIDEST_BEARING)
         frames = []
         for _ in range(self.frames_per_scene):
             is_aside = rng.random() < _SHARE_OF_SECTORS_ASIDE
-            bearing = is_aside * rng.uniform(-1, 1) * max(_WIDEST_BEARING - half_width, 0)
+            bearing = middle + is_aside * rng.uniform(-1, 1) * max(widest - half_width, 0)
             frame = scene.scan(scene.snapshot(), (bearing - half_width, bearing + half_width))
             frames.append(LabelledFrame(np.ascontiguousarray(frame.points[:, : self.channels]), frame.boxes))
         return frames

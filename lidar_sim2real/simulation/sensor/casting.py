@@ -119,6 +119,12 @@ class Tracer:
         hits["range_m"][live[:count]] = np.inf
         return hits
 
+    def overlay(self, rng: Generator, hits: np.ndarray, directions: np.ndarray) -> None:
+        """Change `hits` wherever rays from the mesh's origin meet it first."""
+        found = self.trace(rng, np.zeros_like(directions), directions.copy())
+        in_front = found["range_m"] < hits["range_m"]
+        hits[in_front] = found[in_front]
+
 
 @dataclass(frozen=True, eq=False)
 class Viewpoint:

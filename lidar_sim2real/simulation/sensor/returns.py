@@ -5,10 +5,14 @@ from numpy.random import Generator
 
 from lidar_sim2real.jit import kernel
 from lidar_sim2real.simulation.assets.materials import GLOSS, REFLECTIVITY, SCATTER_M, TINTED, TRANSMISSION, Material
-from lidar_sim2real.simulation.config import Site
+from lidar_sim2real.simulation.config import Rig, Site
 from lidar_sim2real.simulation.sensor.rays import Scanner
 
 MATERIAL_LOG_SPREAD = 0.35  # of each material's properties between scenes, at a `variation` of 1
+GLASS_LOG_SPREAD = 0.7  # further, since panes are clear or tinted, clean or dirty
+WET_ROAD_GAIN = (0.05, 0.5)  # water mirrors most of a pulse away
+LOG_STRAY_RATE = (-9.5, -6)  # of the pulses that come back from spray or dust, in bad weather
+STRAY_RANGE_M = 5  # their mean distance
 EDGE_GAP_M = 0.15  # between neighbouring returns, from which there is an edge
 MIXED_PIXEL_GAP_M = 1.2  # up to which a return may fall between an edge and what is behind it
 GHOSTS_PER_DROP = 0.2  # returns mirrored off paint, for each pulse that is dropped
@@ -21,13 +25,18 @@ _PLANTS = [Material.HEDGE, Material.FOLIAGE, Material.TWIGS, Material.LAWN, Mate
 class Surfaces:
     """The material table as it is in one scene, whose weather, season and paving are its own."""
 
-    def __init__(self, rng: Generator, site: Site, variation: float) -> None:
-        factors = np.exp(rng.normal(0, MATERIAL_LOG_SPREAD * variation, (3, len(Material))))
+    def __init__(self, rng: Generator, site: Site, rig: Rig) -> None:
+        factors = np.exp(rng.normal(0, MATERIAL_LOG_SPREAD * rig.variation, (3, len(Material))))
+        factors[[0, 2], Material.GLASS] *= rng.lognormal(0, GLASS_LOG_SPREAD * rig.variation)
         self.transmission = TRANSMISSION ** factors[0]
         self.scatter_m = SCATTER_M * factors[1]
         self.reflectivity = np.minimum(REFLECTIVITY * factors[2], 1)
         self.incidence_gain = ((np.arange(_COSINE_STEPS + 1) + 0.5) / (_COSINE_STEPS + 0.5)) ** GLOSS[:, None]
         self.ray_drop = site.ray_drop
+        self.stray_rate = 0.0
+        if rng.random() < rig.bad_weather_share:
+            self.reflectivity[[Material.ASPHALT, Material.PAVING]] *= rng.uniform(*WET_ROAD_GAIN)
+            self.stray_rate = np.exp(rng.uniform(*LOG_STRAY_RATE))
         if not site.porous_plants:
             self.transmission[_PLANTS] = self.scatter_m[_PLANTS] = 0
         if not site.glass:
@@ -35,11 +44,20 @@ class Surfaces:
             self.reflectivity[Material.GLASS] = 0.3
             self.incidence_gain[Material.GLASS] = self.incidence_gain[Material.PAINT]
 
+    def add_strays(self, rng: Generator, hits: np.ndarray) -> None:
+        """Stop a few rays in the air."""
+        rows = rng.integers(len(hits) or 1, size=rng.binomial(len(hits), self.stray_rate))
+        ranges_m = rng.exponential(STRAY_RANGE_M, len(rows))
+        in_front = ranges_m < hits["range_m"][rows]
+        rows = rows[in_front]
+        hits[rows] = np.array((0, 1, 1, -1, Material.TWIGS), hits.dtype)
+        hits["range_m"][rows] = ranges_m[in_front]
+
     def returns(
         self,
         rng: Generator,
         scanner: Scanner,
-        rows: slice,
+        rows: slice | np.ndarray,
         hits: np.ndarray,
         shades: np.ndarray,
         compensation: np.ndarray,
