@@ -12,7 +12,7 @@ from lidar_sim2real import storage
 from lidar_sim2real.cli import terminal
 from lidar_sim2real.errors import unknown_name
 from lidar_sim2real.outcome import Outcome
-from lidar_sim2real.report.tables import Cell, format_cell, to_csv
+from lidar_sim2real.report.tables import Cell, align, format_cell, to_csv
 
 MOST_SCORES_SHOWN = 5
 
@@ -59,10 +59,10 @@ def summarise(runs: list[Run], folders: Sequence[Path], objectives: Mapping[str,
     keys = list(runs[0].settings)
     shown = names[:MOST_SCORES_SHOWN]
     rows = [[*map(short, run.settings.values()), *map(run.scores.get, shown), run.status, run.folder] for run in runs]
-    print(terminal.align([[*keys, *shown, "status", "folder"], *rows]), end="\n\n")
+    print(align([[*keys, *shown, "status", "folder"], *rows]), end="\n\n")
     over_seeds = names if runs[0].apart_from_seed.keys() != set(keys) else []
     if over_seeds:
-        print(f"Mean ± standard deviation over seeds:\n{terminal.align(_seed_rows(runs, shown))}", end="\n\n")
+        print(f"Mean ± standard deviation over seeds:\n{align(_seed_rows(runs, shown))}", end="\n\n")
 
     columns = [*keys, *names, *(f"{name}_{part}" for name in over_seeds for part in ("mean", "std"))]
     rows = [

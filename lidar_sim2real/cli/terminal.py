@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from lidar_sim2real import progress
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.outcome import Outcome
-from lidar_sim2real.report.tables import Cell, format_cell
+from lidar_sim2real.report.tables import align
 from lidar_sim2real.settings.schema import explain
 
 EXPLAINED_ERRORS = (InputError, ValidationError, OSError, MemoryError)  # any other is a bug, and gets its traceback
@@ -33,16 +33,10 @@ def show_messages() -> None:
 
 
 def print_outcome(outcome: Outcome) -> None:
-    blocks = [align(list(outcome.scores.items())), "\n".join(outcome.notes)]
+    blocks = [outcome.summary or align(list(outcome.scores.items())), "\n".join(outcome.notes)]
     if outcome.written:
         blocks.append("Wrote:\n" + "\n".join(f"  {line}" for line in _describe_files(outcome.written)))
     print("\n\n".join(filter(None, blocks)))
-
-
-def align(rows: Sequence[Sequence[Cell]]) -> str:
-    texts = [[format_cell(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in texts)
 
 
 def describe_error(error: Exception) -> str:

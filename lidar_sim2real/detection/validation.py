@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import torch
@@ -15,10 +16,10 @@ from lidar_sim2real.detection.preprocessing import Preprocessor
 from lidar_sim2real.geometry.boxes import Boxes
 from lidar_sim2real.geometry.levelling import Levelling
 from lidar_sim2real.geometry.plausibility import ImplausiblePoints
-from lidar_sim2real.metrics import breakdown, contest
-from lidar_sim2real.metrics.average_precision import Ranking
+from lidar_sim2real.metrics import bootstrap, breakdown, contest, measures
 from lidar_sim2real.metrics.labelled import LabelledScorer
-from lidar_sim2real.metrics.matching import FrameMatch, match_frame
+from lidar_sim2real.metrics.matching import Comparison, FrameMatch, by_iou
+from lidar_sim2real.metrics.reliability import Reliability
 from lidar_sim2real.simulation.config import Simulation
 from lidar_sim2real.simulation.generator import VALIDATION
 from lidar_sim2real.training.scenes import CachedScenes, SceneMixture
@@ -76,27 +77,32 @@ class SimulatedValidation:
         frames = self.scenes[index]
         return Batch([self._prepare(frame.points) for frame in frames]), [frame.boxes for frame in frames]
 
-    def evaluate(self, network: Network, item: tuple[Batch, list[Boxes]], device: torch.device) -> list[FrameMatch]:
+    def evaluate(self, network: Network, item: tuple[Batch, list[Boxes]], device: torch.device) -> list[Comparison]:
         batch, labels = item
         pairs = zip(network.predict(batch.to(device)), labels, strict=True)
-        return [match_frame(*pair, self._in_range, self._settings.min_iou) for pair in pairs]
+        return [Comparison.of(*pair, self._in_range) for pair in pairs]
 
-    def scores(self, results: Sequence[list[FrameMatch]]) -> dict[str, float]:
-        """mAP and its standard error, each class's AP, and mAP by range and by sensor."""
-        matches = [match for scene in results for match in scene]
+    def scores(self, results: Sequence[list[Comparison]]) -> dict[str, float]:
+        """mAP and its standard error, each class's AP, mAP by range and by sensor, and then the other measures."""
+        frames = [frame for scene in results for frame in scene]
+        scene_of_frame = np.repeat(np.arange(len(results)), [len(scene) for scene in results])
+        matches = [frame.match(by_iou(self._settings.min_iou)) for frame in frames]
         class_aps = breakdown.class_areas(matches, contest.all_point_ap)
         if not class_aps:
             return {}
         scores = {"mAP": _mean_ap(matches)}
         if len(results) > 1:
-            scores["mAP_error"] = _standard_error(results, list(class_aps))
+            # Whole scenes are drawn, since the frames of one share its objects and sensor.
+            resamples = bootstrap.resample(scene_of_frame, _RESAMPLES)
+            scores["mAP_error"] = float(bootstrap.resampled_maps(matches, contest.all_point_ap, resamples).std())
         scores |= {f"AP_{name}": ap for name, ap in class_aps.items()}
         for band, aps in breakdown.ap_by_range(matches, contest.all_point_ap).items():
             scores["mAP_" + band.replace(" m", "m").replace(" ", "_")] = aps["mAP"]
         mixture = self.scenes.mixture
+        source_of_frame = np.array([mixture.source_of(index) for index in range(len(results))])[scene_of_frame]
         for source, sensor in enumerate(_sensor_names(mixture.simulations)):
-            scenes = (scene for index, scene in enumerate(results) if mixture.source_of(index) == source)
-            scores[f"mAP_{sensor}"] = _mean_ap([match for scene in scenes for match in scene])
+            scores[f"mAP_{sensor}"] = _mean_ap(list(compress(matches, source_of_frame == source)))
+        scores |= _other_measures(frames)
         return {name: score for name, score in scores.items() if score is not None}
 
     def _in_range(self, boxes: Boxes) -> np.ndarray:
@@ -137,27 +143,17 @@ def _mean_ap(matches: Sequence[FrameMatch]) -> float | None:
     return contest.mean_or_none(list(breakdown.class_areas(matches, contest.all_point_ap).values()))
 
 
-def _standard_error(scenes: Sequence[list[FrameMatch]], classes: Sequence[str]) -> float:
-    """Of mAP, by a bootstrap over whole scenes, since the frames of one scene share its objects and sensor."""
-    draws = np.random.default_rng(0).multinomial(len(scenes), [1 / len(scenes)] * len(scenes), _RESAMPLES)
-    matches = [match for scene in scenes for match in scene]
-    scene_of_frame = np.repeat(np.arange(len(scenes)), [len(scene) for scene in scenes])
-    scene_of_result = np.repeat(scene_of_frame, [len(match.results) for match in matches])
-    scene_of_label = np.repeat(scene_of_frame, [len(match.labels) for match in matches])
-    results = Boxes.join([match.results for match in matches])
-    labels = Boxes.join([match.labels for match in matches])
-    hits = np.concatenate([match.hits for match in matches])
-    ranked = np.argsort(-results.scores, kind="stable")
-
-    aps = np.full((_RESAMPLES, len(classes)), np.nan)
-    for column, name in enumerate(classes):
-        rows = ranked[results.names[ranked] == name]
-        label_counts = draws[:, scene_of_label[labels.names == name]].sum(axis=1)
-        for resample in np.flatnonzero(label_counts):
-            found = np.cumsum(np.repeat(hits[rows], draws[resample, scene_of_result[rows]]))
-            curve = Ranking(found / label_counts[resample], found / np.arange(1, len(found) + 1))
-            aps[resample, column] = contest.all_point_ap(curve)
-    return float(np.ma.masked_invalid(aps).mean(axis=1).std())
+def _other_measures(frames: Sequence[Comparison]) -> dict[str, float | None]:
+    """Each class at IoU 0.7, each category by every criterion, and the calibration error of the scores."""
+    no_resamples = np.empty((0, len(frames)))
+    classes = measures.ap_table(frames, contest.all_point_ap, no_resamples, ["iou70"])
+    categories = measures.ap_table(list(map(measures.by_category, frames)), contest.all_point_ap, no_resamples)
+    error = Reliability.of(frames).error(no_resamples)
+    return {
+        **measures.mean_scores(classes),
+        **{name: ap.value for name, ap in measures.named_estimates(classes | categories).items()},
+        "calibration_error": error.value if error else None,
+    }
 
 
 def _sensor_names(simulations: Sequence[Simulation]) -> list[str]:

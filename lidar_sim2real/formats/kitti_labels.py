@@ -19,9 +19,19 @@ _RENAMED = dict.fromkeys(["Person", "Person (sitting)"], "Person_sitting")
 
 
 @dataclass(frozen=True, eq=False)
+class Visibility:
+    """How well the camera sees each label, which decides its difficulty. Each field is (N,)."""
+
+    truncation: np.ndarray  # the share outside the image; tracking labels give a level, 0 to 2
+    occlusion: np.ndarray  # 0 fully visible, 1 partly, 2 largely occluded, 3 unknown
+    height_px: np.ndarray  # of the 2D box
+
+
+@dataclass(frozen=True, eq=False)
 class KittiLabels:
     boxes: Boxes = field(default_factory=Boxes.of)
     dont_care: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))  # left, top, right, bottom in the image
+    visibility: Visibility | None = None  # tracklets have no 2D boxes
 
 
 def read_object_labels(path: str | Path, calibration: KittiCalibration) -> KittiLabels:
@@ -74,4 +84,6 @@ def _labels(rows: list[Row], calibration: KittiCalibration, type_column: int) ->
         score,
         [row.integer(1) for row in objects] if type_column else None,
     )
-    return KittiLabels(boxes, np.reshape(regions, (-1, 4)))
+    in_image = np.reshape([row.numbers(type_column + 1, type_column + 8) for row in objects], (-1, 7))
+    truncation, occlusion, _, _, top_px, _, bottom_px = in_image.T
+    return KittiLabels(boxes, np.reshape(regions, (-1, 4)), Visibility(truncation, occlusion, bottom_px - top_px))

@@ -1,8 +1,14 @@
 """A pinhole camera beside a LiDAR. Pixel centres lie at whole coordinates."""
 
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
+
+from lidar_sim2real.geometry.boxes import footprints
+
+_NEAREST_M = 0.1
+_CORNER_PAIRS = np.array(list(combinations(range(8), 2))).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,6 +21,23 @@ class Camera:
         """(..., 2) pixels and (...) depths. Pixels mean nothing where the depth is not positive."""
         scaled = points[..., :3] @ self.matrix[:, :3].T + self.matrix[:, 3]
         return scaled[..., :2] / np.maximum(scaled[..., 2:], 1e-3), scaled[..., 2]
+
+    def image_boxes(self, boxes: np.ndarray) -> np.ndarray:
+        """(N, 4) left, top, right, bottom around what the image shows of (N, 7) boxes. Zeros where that is nothing."""
+        heights = boxes[:, 2:3] + boxes[:, 5:6] * np.repeat([-0.5, 0.5], 4)
+        corners = np.dstack([np.tile(footprints(boxes), (1, 2, 1)), heights])
+        # A box that reaches behind the camera is cut off where the lines between its corners come too near.
+        first, second = corners[:, _CORNER_PAIRS[0]], corners[:, _CORNER_PAIRS[1]]
+        margins = self.project(corners)[1] - _NEAREST_M
+        before, after = margins[:, _CORNER_PAIRS[0]], margins[:, _CORNER_PAIRS[1]]
+        crosses = before * after < 0
+        cuts = first + (second - first) * (before / np.where(crosses, before - after, 1))[..., None]
+        pixels = self.project(np.hstack([corners, cuts]))[0]
+        seen = np.hstack([margins >= 0, crosses])[..., None]
+        last_pixel = (self.width - 1, self.height - 1)
+        low = pixels.min(axis=1, where=seen, initial=np.inf).clip(0, last_pixel)
+        high = pixels.max(axis=1, where=seen, initial=-np.inf).clip(0, last_pixel)
+        return np.hstack([low, high]) * (high > low).all(axis=1, keepdims=True)
 
     @property
     def centre(self) -> np.ndarray:

@@ -1,6 +1,6 @@
 """UrbanTwin's average precision: greedy matching in each frame, then precision at fixed recalls."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +23,9 @@ class Ranking:
     def average_precision(self, recalls: np.ndarray = RECALLS_40) -> float:
         envelope = np.append(np.maximum.accumulate(self.precision[::-1])[::-1], 0.0)
         return float(envelope[np.searchsorted(self.recall, recalls)].mean())
+
+
+Area = Callable[[Ranking], float]  # how a benchmark turns a curve into AP
 
 
 def rank(frames: Iterable[tuple[Boxes, Boxes]], threshold: float, *, bev: bool = False) -> Ranking:

@@ -1,7 +1,7 @@
 """Why a detector loses AP: a cause for every false result and every miss, and AP by range."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -10,11 +10,9 @@ import numpy as np
 from lidar_sim2real.geometry.boxes import Boxes
 from lidar_sim2real.geometry.containment import count_inside
 from lidar_sim2real.geometry.iou import overlaps
-from lidar_sim2real.metrics.average_precision import Ranking
+from lidar_sim2real.metrics.average_precision import Area
 from lidar_sim2real.metrics.contest import mean_or_none, precision_curves
 from lidar_sim2real.metrics.matching import FrameMatch
-
-Area = Callable[[Ranking], float]  # how a benchmark turns a curve into AP
 
 FALSE_CAUSES = ("background", "wrong class", "poor box", "duplicate")
 MISS_CAUSES = ("not detected", "wrong class", "poor box", "hardly visible")

@@ -29,9 +29,14 @@ def in_scored_classes(boxes: Boxes) -> Boxes:
 
 def as_results(boxes: Boxes) -> Boxes:
     """Each object once, surest first: a box that is both Car and Truck is one vehicle, and its copy is false."""
+    return boxes[distinct_rows(boxes)]
+
+
+def distinct_rows(boxes: Boxes) -> np.ndarray:
+    """The rows that `as_results` keeps."""
     categories = boxes.categories
     classes = np.where(categories == UNKNOWN, boxes.names, categories)
-    return boxes[non_max_suppression(boxes.values, boxes.scores, _SAME_RESULT_IOU, classes=classes).kept]
+    return non_max_suppression(boxes.values, boxes.scores, _SAME_RESULT_IOU, classes=classes).kept
 
 
 def in_range(boxes: Boxes) -> np.ndarray:

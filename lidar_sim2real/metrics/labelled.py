@@ -12,7 +12,7 @@ from lidar_sim2real.geometry.nms import non_max_suppression
 from lidar_sim2real.kinds import STAND_INS, Kind
 from lidar_sim2real.metrics import breakdown, contest
 from lidar_sim2real.metrics.average_precision import Ranking
-from lidar_sim2real.metrics.matching import ANY_CLASS, FrameMatch, match_frame
+from lidar_sim2real.metrics.matching import ANY_CLASS, Comparison, FrameMatch, by_iou
 
 _DUPLICATE_IOU = 0.3
 
@@ -33,7 +33,10 @@ class LabelledScorer:
     range_m: float | None = None  # a circle, in place of the layout's own range
 
     def match(self, predictions: Boxes, file: LabelledFile, levelling: Levelling) -> FrameMatch:
-        """`predictions` are in the frame's own axes. The match is in level ones, where boxes stand upright."""
+        return self.compare(predictions, file, levelling).match(by_iou(self.min_iou))
+
+    def compare(self, predictions: Boxes, file: LabelledFile, levelling: Levelling) -> Comparison:
+        """`predictions` are in the frame's own axes. The comparison is in level ones, where boxes stand upright."""
 
         def in_scope(boxes: Boxes) -> np.ndarray:
             near = self._in_range(boxes.values[:, :2])
@@ -45,7 +48,7 @@ class LabelledScorer:
         else:
             predictions = predictions_in(levelling.to_level(predictions), self.layout.classes)
             labels = renamed(levelling.to_level(file.boxes), self.layout.classes, ANY_CLASS)
-        return match_frame(predictions, labels, in_scope, self.min_iou)
+        return Comparison.of(predictions, labels, in_scope)
 
     def average_precision(self, curve: Ranking) -> float:
         if count := self.layout.recall_points:

@@ -21,6 +21,12 @@ def format_cell(cell: Cell) -> str:
     return f"{cell:.4f}" if cell == 0 or abs(cell) >= 1e-4 else f"{cell:.2e}"
 
 
+def align(rows: Sequence[Sequence[Cell]]) -> str:
+    texts = [[format_cell(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in texts)
+
+
 def to_csv(columns: Sequence[str], rows: Iterable[Sequence[Cell]]) -> bytes:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     text = io.StringIO()

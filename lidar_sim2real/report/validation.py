@@ -19,6 +19,8 @@ from lidar_sim2real.report.mistakes import mistake_pictures
 from lidar_sim2real.report.notes import found_note
 from lidar_sim2real.report.page import Curve, Report, Table, write_report
 from lidar_sim2real.report.pictures import encode_png
+from lidar_sim2real.report.scorecard import Scorecard
+from lidar_sim2real.report.tables import align
 
 if TYPE_CHECKING:
     from lidar_sim2real.detection.detector import Detector
@@ -38,12 +40,13 @@ def validate_detector(
     def level_points(index: int) -> np.ndarray:
         return detections[index].levelling.points(frames[index].points)
 
-    matches = [
-        scorer.match(each.boxes, file, each.levelling) for each, file in zip(detections, frames.files, strict=True)
-    ]
-    scores = scorer.scores(matches)
-    if scores["mAP"] is None:
+    scored = [(each.boxes, file, each.levelling) for each, file in zip(detections, frames.files, strict=True)]
+    matches = [scorer.match(*frame) for frame in scored]
+    headline = scorer.scores(matches)
+    if headline["mAP"] is None:
         raise InputError(f"{frames.source.folder} has no label of a scored class within range: nothing to measure.")
+    card = Scorecard.of(scorer, scored)
+    scores = headline | card.scores()
 
     def diagnose(index: int) -> breakdown.Diagnosis:
         return breakdown.diagnose(matches[index], level_points(index), scorer.min_iou)
@@ -59,6 +62,7 @@ def validate_detector(
         *(f"No boxes for {each.refusal}" for each in detections if each.refusal),
         found_note(each.boxes for each in detections),
         _method_note(frames, scorer),
+        *card.notes(),
         "mAP by range: " + ", ".join(f"{band} {row['mAP']:.3f}" for band, row in by_range.items()) + ".",
         _loss_note(lost),
         *frames.notes,
@@ -69,15 +73,22 @@ def validate_detector(
     report = Report(
         "Validation",
         notes,
-        scores,
+        headline,
         lost_points=lost,
         curves=[Curve(name, curve.recall, curve.precision) for name, curve in curves.items()],
-        tables=[_table("AP by range", by_range), _table(f"Errors at score {min_score:g}", errors)],
+        tables=[
+            *card.tables(),
+            card.reliability_table(),
+            _table("AP by range", by_range),
+            _table(f"Errors at score {min_score:g}", errors),
+        ],
         pictures=list(pictures.values()),
         provenance=made_from,
     )
     files = {
-        "scores.json": json_bytes({**scores, "by_range": by_range, "lost_mAP": lost, "errors": errors}),
+        "scores.json": json_bytes(
+            {**scores, **card.details(), "by_range": by_range, "lost_mAP": lost, "errors": errors}
+        ),
         "provenance.json": json_bytes({"checkpoint": made_from, "validated_on": validated_on}),
         **{f"{name}.png": encode_png(picture.image) for name, picture in pictures.items()},
     }
@@ -85,7 +96,8 @@ def validate_detector(
         for name, content in files.items():
             (staged / name).write_bytes(content)
         write_report(staged, report)
-    return Outcome([out / name for name in (*files, "report.html")], scores, notes)
+    summary = "\n\n".join([align(list(headline.items())), *map(_as_text, card.tables())])
+    return Outcome([out / name for name in (*files, "report.html")], scores, notes, summary)
 
 
 def _training_overlap_notes(provenance: Provenance, frames: LabelledSet) -> list[str]:
@@ -108,3 +120,7 @@ def _loss_note(lost: Mapping[str, float]) -> str:
 def _table(title: str, columns: Mapping[str, Mapping[str, float | None]]) -> Table:
     rows = dict.fromkeys(row for column in columns.values() for row in column)
     return Table(title, ["", *columns], [[row, *(column.get(row) for column in columns.values())] for row in rows])
+
+
+def _as_text(table: Table) -> str:
+    return f"{table.title}\n{align([table.columns, *table.rows])}"

@@ -118,6 +118,8 @@ def test_a_detector_learns_to_find_cars_in_unseen_scenes(tmp_path):
     assert list(curve(tmp_path, "val/AP_Car")) == [101, 200]
     assert scores["val/mAP_64_beams"] == scores["val/mAP"]
     assert scores["val/mAP_0_to_15m"] > 0
+    assert scores["val/AP_Car_iou70"] < scores["val/AP_Car"]
+    assert scores["val/AP_any_vehicle_iou70"] < scores["val/AP_any_vehicle_centre"]
     assert 0 < scores["val/mAP_error"] < 0.3
 
 

@@ -23,6 +23,8 @@ def test_a_simulated_set_is_scored_in_its_own_classes_and_a_full_disk_loses_noth
     outcome = validate(checkpoint="street", labels=simulated, out=tmp_path)
     assert outcome.scores["AP_Wagen"] == outcome.scores["mAP"] > 0.5
     assert outcome.notes[0].startswith("1 frame, ")
+    assert outcome.scores["AP_Wagen_iou50"] == outcome.scores["AP_any_vehicle_iou50"] == outcome.scores["mAP"]
+    assert outcome.scores["AP_Wagen_iou70"] <= outcome.scores["AP_Wagen_centre"]
 
     def full_disk(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
@@ -46,3 +48,15 @@ def test_a_tilted_frame_scores_like_the_level_one(simulated, tmp_path):
         np.savetxt(folder / "label/0.txt", np.column_stack([np.ones(len(boxes)), boxes.values]))
         scores.append(validate(checkpoint="street", labels=folder, out=tmp_path / "out").scores["AP_vehicle"])
     assert scores[1] > scores[0] - 0.15 > 0.35
+
+
+def test_kittis_labels_get_kittis_table(real_data, tmp_path):
+    outcome = validate(checkpoint="street", labels=real_data / "kitti/detection", count=8, out=tmp_path)
+    stored = json.loads((tmp_path / "scores.json").read_text())
+    name = "kitti_3d_Car_moderate"
+    low, high = stored["intervals"][name]
+    assert low <= outcome.scores[name] == stored[name] <= high
+    assert stored["kitti_bev_Car_moderate"] >= stored[name] >= stored["kitti_devkit"][name]
+    assert 0 < stored["counts"]["kitti_3d_Car_easy"] < stored["counts"][name]
+    for text in (outcome.summary, (tmp_path / "report.html").read_text()):
+        assert f"{stored[name]:.1f} ({low:.1f} to {high:.1f})" in text

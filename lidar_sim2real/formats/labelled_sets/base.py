@@ -12,6 +12,7 @@ import numpy as np
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.archive import list_files
 from lidar_sim2real.formats.clouds import SUFFIXES, FrameFile
+from lidar_sim2real.formats.kitti_labels import Visibility
 from lidar_sim2real.geometry.boxes import Boxes
 from lidar_sim2real.geometry.projection import Camera
 
@@ -22,6 +23,7 @@ class CameraView:
 
     camera: Camera
     dont_care: np.ndarray  # (K, 4) left, top, right, bottom in pixels
+    visibility: Visibility | None = None  # of the frame's labels, in their order
 
     def contains(self, points: np.ndarray) -> np.ndarray:
         """(N,) whether each of the (N, 3 or more) points, in the cloud's axes, is seen outside the DontCare regions."""

@@ -36,7 +36,7 @@ class Kitti(Layout):
 
     def view(self, cloud: Path) -> CameraView | None:
         found = self._labels_and_camera(cloud)
-        return CameraView(found[1], found[0].dont_care) if found else None
+        return CameraView(found[1], found[0].dont_care, found[0].visibility) if found else None
 
     def _labels_and_camera(self, cloud: Path) -> tuple[KittiLabels, Camera] | None:
         name = FrameFile(cloud).name
