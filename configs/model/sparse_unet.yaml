@@ -15,4 +15,5 @@ second_stage:
   min_repeat_quality: 0.15
 post_processing:
   faint_quality: 0.12
+  faint_share: 0.25
   confusable_classes: [[Car, Truck]]

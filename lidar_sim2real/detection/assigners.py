@@ -1,7 +1,9 @@
 """Assigners: which label, if any, each prediction should match, and how much it counts in the loss."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -9,14 +11,20 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
 from lidar_sim2real.detection.iou import iou_matrix
-from lidar_sim2real.detection.structures import BACKGROUND, Labels, Predictions, Targets
+from lidar_sim2real.detection.structures import BACKGROUND, Labels, Predictions, Targets, side_by_side
 from lidar_sim2real.simulation.config import Share
 from lidar_sim2real.sparse.precision import full_precision
 from lidar_sim2real.sparse.transfers import to_device, to_host
 
+_MOST_PAIRS = {"cpu": 2**15}  # of predictions and labels in frames that are assigned together
+_MOST_PAIRS_ON_A_GPU = 2**25
+
 
 class Assigner(ABC):
     """Its constructor may ask for `stride_m`, the distance between sites."""
+
+    # Whether only nearby labels matter to a prediction, wherever it is. Then several frames can be assigned as one.
+    is_local: ClassVar[bool] = False
 
     @abstractmethod
     def assign(self, predictions: Predictions, labels: Labels) -> tuple[Tensor, Tensor]:
@@ -30,25 +38,45 @@ class Assigner(ABC):
         """The targets of a whole batch."""
         matches = torch.full_like(predictions.frames, BACKGROUND)
         weights = torch.ones_like(matches, dtype=torch.float32)
-        # Frames beyond the last one with both predictions and labels are all background.
-        for rows, label_rows in zip(_rows_by_frame(predictions.frames), _rows_by_frame(labels.frames), strict=False):
-            if len(rows) and len(label_rows):
-                with full_precision(rows.device):
-                    own_matches, weights[rows] = self.assign(predictions[rows], labels[label_rows])
-                matches[rows] = torch.where(own_matches == BACKGROUND, BACKGROUND, label_rows[own_matches])
+        most_pairs = _MOST_PAIRS.get(matches.device.type, _MOST_PAIRS_ON_A_GPU) if self.is_local else 0
+        for rows, label_rows in _groups_of_frames(predictions.frames, labels.frames, most_pairs):
+            own, own_labels = predictions[rows], labels[label_rows]
+            if self.is_local:
+                own = replace(own, references=side_by_side(own.references, own.frames))
+                own_labels = replace(own_labels, boxes=side_by_side(own_labels.boxes, own_labels.frames))
+            with full_precision(rows.device):
+                own_matches, weights[rows] = self.assign(own, own_labels)
+            matches[rows] = torch.where(own_matches == BACKGROUND, BACKGROUND, label_rows[own_matches])
         return Targets(matches, weights, labels)
 
 
-def _rows_by_frame(frames: Tensor) -> tuple[Tensor, ...]:
+def _groups_of_frames(frames: Tensor, label_frames: Tensor, most_pairs: int) -> Iterator[tuple[Tensor, Tensor]]:
+    """Rows of predictions and of labels, for as many frames at a time as keep their product within `most_pairs`.
+
+    A frame that lacks either is all background, and is left out.
+    """
+    groups: list[list[np.ndarray]] = []
+    for rows, label_rows in zip(_rows_by_frame(frames), _rows_by_frame(label_frames), strict=False):
+        if not (len(rows) and len(label_rows)):
+            continue
+        if groups and (len(groups[-1][0]) + len(rows)) * (len(groups[-1][1]) + len(label_rows)) <= most_pairs:
+            groups[-1] = [np.append(groups[-1][0], rows), np.append(groups[-1][1], label_rows)]
+        else:
+            groups.append([rows, label_rows])
+    return ((to_device(rows, frames.device), to_device(label_rows, frames.device)) for rows, label_rows in groups)
+
+
+def _rows_by_frame(frames: Tensor) -> list[np.ndarray]:
     """From the (N,) frame of each row, the rows of frame 0, of frame 1 and so on."""
     on_host = to_host(frames)[0].numpy()
-    rows = to_device(np.argsort(on_host, kind="stable"), frames.device)
-    return rows.split(np.bincount(on_host, minlength=1).tolist())
+    return np.split(np.argsort(on_host, kind="stable"), np.bincount(on_host).cumsum()[:-1])
 
 
 @dataclass
 class FootprintAssigner(Assigner):
     """Every site on an object's footprint predicts it. Where footprints overlap, the one it lies deepest in wins."""
+
+    is_local = True
 
     stride_m: float
     margin: NonNegativeFloat = 0.55  # around a footprint, in strides
@@ -78,6 +106,8 @@ class FootprintAssigner(Assigner):
 class CentreAssigner(Assigner):
     """CenterNet's: only the site at an object's centre predicts it, and a Gaussian lightens the negatives near it."""
 
+    is_local = True
+
     stride_m: float
     spread: PositiveFloat = 0.25  # the Gaussian's deviation, as a share of the root of the footprint's area
     min_spread: PositiveFloat = 0.8  # in strides
@@ -99,6 +129,8 @@ class CentreAssigner(Assigner):
 @dataclass
 class IouAssigner(Assigner):
     """Each reference box matches the label whose footprint it overlaps most, if that is by more than `min_iou`."""
+
+    is_local = True
 
     min_iou: Share = 0.2
 

@@ -8,6 +8,9 @@ import numpy as np
 from lidar_sim2real.detection.config import NetworkSpec
 from lidar_sim2real.detection.views import View
 from lidar_sim2real.geometry.boxes import LabelledFrame
+from lidar_sim2real.geometry.ground import HeightField
+
+_ERROR_CELLS = 5  # of the ground's grid, between independent errors
 
 
 class Augmentation(ABC):
@@ -38,19 +41,23 @@ class RandomFlip(Augmentation):
 class RandomRotation(Augmentation):
     """Turns a frame about z: by any angle, or with a sensor at the origin, a little and at times right round.
 
-    Roads run along a vehicle's x axis, and the network should learn that.
+    Roads mostly run along a vehicle's x axis, and the network should learn that. But some sensors are mounted askew,
+    so `any_angle_probability` of the frames are turned by any angle even then.
     """
 
-    def __init__(self, deviation_deg: float = 4.6, reverse_probability: float = 0.3) -> None:
+    def __init__(
+        self, deviation_deg: float = 4.6, reverse_probability: float = 0.3, any_angle_probability: float = 0.2
+    ) -> None:
         self.deviation_deg = deviation_deg
         self.reverse_probability = reverse_probability
+        self.any_angle_probability = any_angle_probability
         self.any_angle = False
 
     def setup(self, spec: NetworkSpec) -> None:
         self.any_angle = not spec.sensor_at_origin
 
     def __call__(self, frame: LabelledFrame, rng: np.random.Generator) -> LabelledFrame:
-        if self.any_angle:
+        if self.any_angle or rng.random() < self.any_angle_probability:
             return _transformed(frame, View(turn=rng.uniform(-np.pi, np.pi)))
         is_reversed = rng.random() < self.reverse_probability
         angle = np.radians(rng.normal(0, self.deviation_deg)) + np.pi * is_reversed
@@ -79,6 +86,15 @@ class RandomThinning(Augmentation):
             return frame
         kept = rng.random(len(frame.points), np.float32) < share
         return LabelledFrame(frame.points.compress(kept, axis=0), frame.boxes)
+
+
+def with_ground_errors(ground: HeightField, most_m: float, rng: np.random.Generator) -> HeightField:
+    """The ground with smooth errors, as real kerbs, grass and puddles cause. Most frames get far under `most_m`."""
+    rows, columns = ground.heights.shape
+    patches = rng.normal(0, most_m * rng.random() ** 2, (rows // _ERROR_CELLS + 2, columns // _ERROR_CELLS + 2))
+    places = np.indices((rows, columns), float).reshape(2, -1).T
+    errors = HeightField((0, 0), _ERROR_CELLS, patches).at(places)
+    return replace(ground, heights=ground.heights + errors.reshape(rows, columns))
 
 
 def _transformed(frame: LabelledFrame, view: View) -> LabelledFrame:

@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from lidar_sim2real.detection.roi_features import Buckets, into_buckets
 from lidar_sim2real.detection.structures import Labels
 from lidar_sim2real.geometry.ground import HeightField
 from lidar_sim2real.processes import unlocked_cached_property
 from lidar_sim2real.sparse.tensor import SparseTensor
-from lidar_sim2real.sparse.transfers import to_device
+from lidar_sim2real.sparse.transfers import joined_on_device, to_device
 
 _HOST = torch.device("cpu")
 
@@ -28,6 +29,12 @@ class PreparedFrame:
     features: np.ndarray  # (M, C) float32, from the encoder
     boxes: np.ndarray  # (L, 7) labels
     classes: np.ndarray  # (L,) their indices into the network's classes
+    scan: np.ndarray  # from `planar_scan`
+
+    @unlocked_cached_property
+    def buckets(self) -> Buckets:
+        """The points, sorted so that those near a box are quickly found."""
+        return into_buckets(self.points, self.ground)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +56,8 @@ class Batch:
         shape = np.max([frame.shape for frame in self.frames], axis=0)
         cells = [frame.cells for frame in self.frames]
         coordinates = np.column_stack([frame_indices(cells).astype(np.int32), np.concatenate(cells)])
-        features = np.concatenate([frame.features for frame in self.frames])
-        return SparseTensor(self.tensor(features), self.tensor(coordinates), shape.tolist(), len(self.frames))
+        features = joined_on_device([frame.features for frame in self.frames], self.device)
+        return SparseTensor(features, self.tensor(coordinates), shape.tolist(), len(self.frames))
 
     @unlocked_cached_property
     def labels(self) -> Labels:

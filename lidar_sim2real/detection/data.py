@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
-from lidar_sim2real.detection.augmentations import Augmentation, RandomThinning
+from lidar_sim2real.detection.augmentations import Augmentation, RandomThinning, with_ground_errors
 from lidar_sim2real.detection.batch import Batch
 from lidar_sim2real.detection.config import NetworkSpec
 from lidar_sim2real.detection.experiment import MOST_USES_PER_BLOCK, DetectionExperiment
@@ -117,8 +118,10 @@ class DetectionBlocks:
 
     def _batch(self, frames: Sequence[LabelledFrame], rng: np.random.Generator) -> Batch:
         prepared = []
+        most_m = self._experiment.ground_error_m
+        disturb = partial(with_ground_errors, most_m=most_m, rng=rng) if most_m else None
         for frame in frames:
             for augmentation in self._augmentations:
                 frame = augmentation(frame, rng)
-            prepared.append(self._prepare(frame.points, frame.boxes))
+            prepared.append(self._prepare(frame.points, frame.boxes, disturb))
         return Batch(prepared, self._experiment.proposals, seed=int(rng.integers(2**62)))

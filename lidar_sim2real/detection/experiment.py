@@ -56,6 +56,7 @@ class DetectionExperiment(Experiment):
     sector_deg: Sector = 360  # of a vehicle's sweep; narrow ones make batches more varied
     densities: Densities = (1,)  # a scene keeps one of these shares of its rays
     thinning: Span = (1, 1)  # each use keeps a share of the points in this span; from 1 up, all
+    ground_error_m: Annotated[float, Field(ge=0, le=1)] = 0  # the largest deviation of errors added to its estimate
     proposals: Annotated[int, Field(ge=1, le=4096)] = 28  # boxes a frame that the second stage learns from
     cached_scenes: NonNegativeInt = 200  # the first scenes are kept on disk for runs with the same simulation
     start_from: str | None = None  # a checkpoint to fine-tune

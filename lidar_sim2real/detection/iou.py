@@ -6,7 +6,7 @@ from torch import Tensor
 from lidar_sim2real.detection.coders import turned
 
 _TINY = 1e-9
-_MOST_PAIRS_UNFILTERED = 2**18  # on a device, where picking out the near pairs would make the host wait
+_MOST_PAIRS_UNFILTERED = 2**21  # on a device, where picking out the near pairs would make the host wait
 
 
 def box_iou(first: Tensor, second: Tensor, *, bev: bool = False) -> Tensor:

@@ -39,6 +39,7 @@ class DetectionLoss(Loss):
     quality_weight: NonNegativeFloat = 3.0
     box_weight: NonNegativeFloat = 1.0
     class_weight: NonNegativeFloat = 0.5
+    iou_weight: NonNegativeFloat = 0.0  # of 1 - IoU
     focal_gamma: NonNegativeFloat = 2.0  # 0: plain binary cross-entropy
     quality_offset: float = 0.3
     quality_slope: float = 0.7
@@ -50,18 +51,21 @@ class DetectionLoss(Loss):
         positive_weights = weights[targets.positives]
 
         quality_targets = torch.zeros_like(weights)
-        with torch.no_grad():
+        with torch.set_grad_enabled(torch.is_grad_enabled() and self.iou_weight > 0):
             ious = box_iou(positives.boxes().float(), targets.labels.boxes.float())
-            quality_targets[targets.positives] = (self.quality_offset + self.quality_slope * ious).clamp(0, 1)
+        quality_targets[targets.positives] = (self.quality_offset + self.quality_slope * ious.detach()).clamp(0, 1)
 
         quality_loss = quality_focal_loss(predictions.quality_logits, quality_targets, self.focal_gamma)
         box_loss = self.box(positives, targets.labels.boxes)
         class_loss = functional.cross_entropy(positives.class_logits, targets.labels.classes, reduction="none")
-        return {
+        losses = {
             "quality": self.quality_weight * (quality_loss * weights).sum(),
             "box": self.box_weight * (box_loss * positive_weights).sum(),
             "class": self.class_weight * (class_loss * positive_weights).sum(),
         }
+        if self.iou_weight:
+            losses["iou"] = self.iou_weight * ((1 - ious) * positive_weights).sum()
+        return losses
 
 
 def quality_focal_loss(logits: Tensor, targets: Tensor, gamma: float) -> Tensor:

@@ -82,9 +82,7 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def _proposals(self, batch: Batch, predictions: Predictions, limit: int | None = None) -> list[Candidates]:
-        predictions = predictions.on_host()
-        frames = range(len(batch.frames))
-        return [self.post_processing.propose(predictions[predictions.frames == frame], limit) for frame in frames]
+        return self.post_processing.propose_each(predictions.on_host(), len(batch.frames), limit)
 
     def preprocessor(self) -> Preprocessor:
         """What prepares frames for this network. It can be sent to other processes."""

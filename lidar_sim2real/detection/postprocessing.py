@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
+import torch
 from pydantic import Field
+from torch import Tensor
 
-from lidar_sim2real.detection.structures import Candidates, Predictions
+from lidar_sim2real.detection.structures import Candidates, Predictions, side_by_side
 from lidar_sim2real.geometry.boxes import Boxes, wrap_angle
-from lidar_sim2real.geometry.nms import non_max_suppression
+from lidar_sim2real.geometry.nms import Suppression, non_max_suppression
 from lidar_sim2real.simulation.config import Share
 
 _NO_VOTE = -1
@@ -21,6 +23,10 @@ class PostProcessor(ABC):
     @abstractmethod
     def propose(self, predictions: Predictions, limit: int | None = None) -> Candidates:
         """The first stage's best distinct boxes, from its predictions on the host. Training gives a `limit`."""
+
+    def propose_each(self, predictions: Predictions, frame_count: int, limit: int | None = None) -> list[Candidates]:
+        """The proposals of every frame of a batch. A subclass may find them all at once."""
+        return [self.propose(predictions[predictions.frames == frame], limit) for frame in range(frame_count)]
 
     @abstractmethod
     def finish(self, views: list[Candidates]) -> Boxes:
@@ -38,6 +44,7 @@ class BoxVoting(PostProcessor):
     # Detection takes proposals under `faint_quality` only until it has `max_with_faint` in all.
     faint_quality: Share = 0.0
     max_with_faint: Annotated[int, Field(ge=0, le=1000)] = 100
+    faint_share: Annotated[float, Field(ge=0, lt=1)] = 0.0  # of training's proposals, which are not a frame's best
     votes_per_box: Annotated[int, Field(ge=1, le=100)] = 40  # at most this times the limit enter the first NMS
     proposal_nms_iou: Share = 0.3
     nms_iou: Share = 0.12
@@ -61,13 +68,39 @@ class BoxVoting(PostProcessor):
         )
 
     def propose(self, predictions: Predictions, limit: int | None = None) -> Candidates:
-        most = limit or self.max_boxes
-        rows = (predictions.quality_logits > self.min_proposal_logit).nonzero()[:, 0]
-        order = predictions.quality_logits[rows].argsort(descending=True, stable=True)
-        best = predictions[rows[order[: most * self.votes_per_box]]]
-        proposals = self._vote(best.candidates(), self.proposal_nms_iou, most)[0]
+        return self.propose_each(replace(predictions, frames=torch.zeros_like(predictions.frames)), 1, limit)[0]
+
+    def propose_each(self, predictions: Predictions, frame_count: int, limit: int | None = None) -> list[Candidates]:
+        best = predictions[self._best_rows(predictions, (limit or self.max_boxes) * self.votes_per_box)]
+        candidates = best.candidates()
+        apart = side_by_side(torch.from_numpy(candidates.boxes), best.frames).numpy()
+        most = self.max_boxes if frame_count == 1 else None
+        suppression = non_max_suppression(apart, candidates.qualities, self.proposal_nms_iou, limit=most)
+        proposals, _ = self._voted(candidates, suppression)
+        frames = best.frames.numpy()[suppression.kept]
+        rows_by_frame = [np.flatnonzero(frames == frame)[: self.max_boxes] for frame in range(frame_count)]
         if limit:
-            return proposals
+            return [proposals[self._for_training(rows, limit)] for rows in rows_by_frame]
+        return [self._for_detection(proposals[rows]) for rows in rows_by_frame]
+
+    def _best_rows(self, predictions: Predictions, most_in_a_frame: int) -> Tensor:
+        """By frame, and within a frame by falling quality."""
+        logits = predictions.quality_logits.numpy()
+        frames = predictions.frames.numpy()
+        rows = np.flatnonzero(logits > self.min_proposal_logit)
+        rows = rows[np.lexsort((-logits[rows], frames[rows]))]
+        ranks = np.arange(len(rows)) - np.searchsorted(frames[rows], frames[rows])
+        return torch.from_numpy(rows[ranks < most_in_a_frame])
+
+    def _for_training(self, rows: np.ndarray, limit: int) -> np.ndarray:
+        """The best of a frame's rows, and some spread evenly over the rest."""
+        if len(rows) <= limit:
+            return rows
+        faint_count = int(self.faint_share * limit)
+        best, rest = np.split(rows, [limit - faint_count])
+        return np.append(best, rest[np.arange(faint_count) * len(rest) // max(faint_count, 1)])
+
+    def _for_detection(self, proposals: Candidates) -> Candidates:
         is_early = np.arange(len(proposals.boxes)) < self.max_with_faint
         return proposals[is_early | (proposals.qualities >= self.faint_quality)]
 
@@ -80,8 +113,11 @@ class BoxVoting(PostProcessor):
         return self._named(candidates)
 
     def _vote(self, candidates: Candidates, max_iou: float, limit: int | None) -> tuple[Candidates, np.ndarray]:
-        """The survivors of NMS with their voted boxes, and the survivor that each candidate voted for, if any."""
         suppression = non_max_suppression(candidates.boxes, candidates.qualities, max_iou, limit=limit)
+        return self._voted(candidates, suppression)
+
+    def _voted(self, candidates: Candidates, suppression: Suppression) -> tuple[Candidates, np.ndarray]:
+        """The survivors of NMS with their voted boxes, and the survivor that each candidate voted for, if any."""
         kept = candidates[suppression.kept]
         voted_for = np.where(suppression.ious >= self.vote_iou, suppression.keepers, _NO_VOTE)
         voters = voted_for != _NO_VOTE

@@ -1,5 +1,6 @@
 """The work on a frame that needs no weights, and so can be done in a loader's workers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,9 +8,10 @@ import numpy as np
 from lidar_sim2real.detection.batch import PreparedFrame
 from lidar_sim2real.detection.config import NetworkSpec
 from lidar_sim2real.detection.encoders import Encoder
+from lidar_sim2real.detection.sight_lines import planar_scan
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.geometry.boxes import Boxes
-from lidar_sim2real.geometry.ground import estimate_ground
+from lidar_sim2real.geometry.ground import HeightField, estimate_ground
 from lidar_sim2real.jit import kernel
 
 
@@ -21,8 +23,16 @@ class Preprocessor:
     encoder: Encoder
     tile: int  # the grid's corner and sides are multiples of this many cells
 
-    def __call__(self, points: np.ndarray, boxes: Boxes | None = None) -> PreparedFrame:
-        """From (N, 3 or more) points in level axes. Labels without a volume, or of other classes, are left out."""
+    def __call__(
+        self,
+        points: np.ndarray,
+        boxes: Boxes | None = None,
+        disturb: Callable[[HeightField], HeightField] | None = None,
+    ) -> PreparedFrame:
+        """From (N, 3 or more) points in level axes. Labels without a volume, or of other classes, are left out.
+
+        Training may `disturb` the estimate of the ground.
+        """
         model = self.spec.model
         columns = 3 + model.extra_channels
         if points.shape[1] < columns:
@@ -33,13 +43,16 @@ class Preprocessor:
         usable = np.empty((len(points), columns), np.float32)
         points = usable[: _copy_usable(np.ascontiguousarray(points, np.float32), float(model.reach_m), usable)]
         ground = estimate_ground(points)
+        if disturb:
+            ground = disturb(ground)
         tile_m = self.tile * model.cell_m
         origin = np.floor(np.array(ground.origin) / tile_m) * tile_m
         cells, features = self.encoder.voxelise(points, ground, origin)
         sides = [(int(axis.max(initial=0)) // self.tile + 1) * self.tile for axis in cells.T[:2]]
         shape = (*sides, self.encoder.layers) if self.encoder.layers else tuple(sides)
         labels, classes = self._labels(Boxes.of() if boxes is None else boxes)
-        return PreparedFrame(points, ground, origin, shape, cells, features, labels, classes)
+        scan = planar_scan(points, ground)
+        return PreparedFrame(points, ground, origin, shape, cells, features, labels, classes, scan)
 
     def _labels(self, boxes: Boxes) -> tuple[np.ndarray, np.ndarray]:
         known = boxes[np.isin(boxes.names, self.spec.classes) & (boxes.values[:, 3:6] > 0).all(axis=1)]

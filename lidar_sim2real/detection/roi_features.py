@@ -1,7 +1,7 @@
 """RoI features: the points around a proposal, on a small grid of pillars that turns and stretches with it."""
 
 import math
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class RoiGrid(NamedTuple):
     above_m: float
 
 
-class _Buckets(NamedTuple):
+class Buckets(NamedTuple):
     """Points sorted by square of ground, so that a box need only visit those near it."""
 
     points: np.ndarray  # (N, 3)
@@ -44,17 +44,8 @@ class _Buckets(NamedTuple):
     columns: int
 
 
-class PointsOverGround(Protocol):
-    @property
-    def points(self) -> np.ndarray: ...
-
-    @property
-    def ground(self) -> HeightField: ...
-
-
-def roi_features(frame: PointsOverGround, boxes: np.ndarray, grid: RoiGrid) -> tuple[np.ndarray, np.ndarray]:
+def roi_features(buckets: Buckets, boxes: np.ndarray, grid: RoiGrid) -> tuple[np.ndarray, np.ndarray]:
     """The (M, 3) occupied cells `[box, along, across]` around (N, 7) boxes, and their (M, CHANNELS) features."""
-    buckets = _into_buckets(frame.points, frame.ground)
     cells = np.empty((len(boxes) * grid.size**2, 3), np.int32)
     features = np.empty((len(cells), CHANNELS), np.float32)
     sums = np.zeros((grid.size, grid.size, CHANNELS), np.float32)
@@ -62,29 +53,35 @@ def roi_features(frame: PointsOverGround, boxes: np.ndarray, grid: RoiGrid) -> t
     return cells[:count], features[:count]
 
 
-def _into_buckets(points: np.ndarray, ground: HeightField) -> _Buckets:
+def into_buckets(points: np.ndarray, ground: HeightField) -> Buckets:
     """From (N, 3 or more) float32 points that all lie over `ground`."""
     x, y = map(float, ground.origin)
     rows, columns = (math.ceil(side * ground.cell_m / _BUCKET_M) for side in ground.heights.shape)
-    squares = ((points[:, 0] - np.float64(x)) / _BUCKET_M).astype(np.intp) * columns
-    squares += ((points[:, 1] - np.float64(y)) / _BUCKET_M).astype(np.intp)
-    starts = np.append(0, np.bincount(squares, minlength=rows * columns).cumsum())
-    ordered = np.empty((len(points), 3), np.float32)
-    _sort_by_square(points, squares, starts.copy(), ordered)
-    return _Buckets(ordered, starts, x, y, rows, columns)
+    squares = np.empty(len(points), np.intp)
+    starts = np.zeros(rows * columns + 1, np.intp)
+    buckets = Buckets(np.empty((len(points), 3), np.float32), starts, x, y, rows, columns)
+    _sort_by_square(points, squares, buckets)
+    return buckets
 
 
 @kernel
-def _sort_by_square(points: np.ndarray, squares: np.ndarray, next_places: np.ndarray, ordered: np.ndarray) -> None:
+def _sort_by_square(points: np.ndarray, squares: np.ndarray, buckets: Buckets) -> None:
+    """A counting sort. Each square is filled from its end, which leaves `starts` at its start."""
+    ordered, starts, x, y, _, columns = buckets
     for point in range(len(points)):
+        squares[point] = int((points[point, 0] - x) / _BUCKET_M) * columns + int((points[point, 1] - y) / _BUCKET_M)
+        starts[squares[point]] += 1
+    for square in range(1, len(starts)):
+        starts[square] += starts[square - 1]
+    for point in range(len(points) - 1, -1, -1):
+        starts[squares[point]] -= 1
         for axis in range(3):
-            ordered[next_places[squares[point]], axis] = points[point, axis]
-        next_places[squares[point]] += 1
+            ordered[starts[squares[point]], axis] = points[point, axis]
 
 
 @kernel
 def pool(
-    buckets: _Buckets, boxes: np.ndarray, grid: RoiGrid, sums: np.ndarray, cells: np.ndarray, features: np.ndarray
+    buckets: Buckets, boxes: np.ndarray, grid: RoiGrid, sums: np.ndarray, cells: np.ndarray, features: np.ndarray
 ) -> int:
     count = 0
     for box in range(len(boxes)):
@@ -99,7 +96,7 @@ def pool(
 
 
 @inner_kernel
-def _accumulate(buckets: _Buckets, box: np.ndarray, grid: RoiGrid, sums: np.ndarray) -> None:
+def _accumulate(buckets: Buckets, box: np.ndarray, grid: RoiGrid, sums: np.ndarray) -> None:
     """Add the points of one box's region to the sums of its cells."""
     points, starts, first_x, first_y, rows, columns = buckets
     x, y, z = box[0], box[1], box[2]

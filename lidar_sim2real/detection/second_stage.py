@@ -17,12 +17,15 @@ from lidar_sim2real.detection.config import Width
 from lidar_sim2real.detection.heads import OutputLayer
 from lidar_sim2real.detection.losses import Loss
 from lidar_sim2real.detection.roi_features import CHANNELS, RoiGrid, roi_features
+from lidar_sim2real.detection.sight_lines import CHANNELS as SIGHT_CHANNELS
+from lidar_sim2real.detection.sight_lines import sight_features
 from lidar_sim2real.detection.structures import Candidates, Predictions, Targets
+from lidar_sim2real.processes import map_in_threads
 from lidar_sim2real.simulation.config import Share
 from lidar_sim2real.sparse.layers import StridedConv, SubmanifoldConv
 from lidar_sim2real.sparse.precision import full_precision
 from lidar_sim2real.sparse.tensor import SparseTensor
-from lidar_sim2real.sparse.transfers import to_host
+from lidar_sim2real.sparse.transfers import joined_on_device, to_host
 
 _ROI_STRIDE = 8
 _GEOMETRY_CHANNELS = 8
@@ -46,10 +49,11 @@ class RoiRefiner(SecondStage):
     """A small sparse network on the raw points around each proposal, in that box's own axes.
 
     Args:
+        sight_lines: whether it also sees which places around the box are hidden from a sensor at the origin.
         passes: how often a box is refined, each time from the last result.
         min_repeat_quality: fainter boxes get only the first pass.
-        trusted_quality: below this, a proposal's own quality scales the result's. The stage learns from a frame's
-            best proposals, and is too kind to the faint ones.
+        trusted_quality: below this, a proposal's own quality scales the result's. That is for a stage that has
+            learnt only from each frame's best proposals, and is too kind to the faint ones.
         jittered_share: training adds this share of the labels, as single sites predict them and with noise, for the
             poorer boxes that real frames bring.
         centre_noise: as a share of the box's width.
@@ -72,9 +76,10 @@ class RoiRefiner(SecondStage):
         margin_m: NonNegativeFloat = 0.9,
         below_m: NonNegativeFloat = 0.45,
         above_m: NonNegativeFloat = 0.8,
+        sight_lines: bool = False,
         passes: Annotated[int, Field(ge=1, le=4)] = 2,
         min_repeat_quality: Share = 0.02,
-        trusted_quality: Annotated[float, Field(gt=0, le=1)] = 0.35,
+        trusted_quality: Share = 0.35,
         jittered_share: Share = 0.34,
         centre_noise: NonNegativeFloat = 0.06,
         size_noise: NonNegativeFloat = 0.07,
@@ -102,6 +107,9 @@ class RoiRefiner(SecondStage):
         )
         self.roi_projection = nn.Linear(roi_widths[3] * (grid_size // _ROI_STRIDE) ** 2, hidden_width)
         self.context_projection = nn.Linear(in_channels + _GEOMETRY_CHANNELS, hidden_width, bias=False)
+        self.sight_projection = nn.Linear(SIGHT_CHANNELS, hidden_width, bias=False) if sight_lines else None
+        if self.sight_projection:
+            nn.init.zeros_(self.sight_projection.weight)  # so that a network without it can be fine-tuned into this one
         self.hidden = nn.Sequential(
             nn.LayerNorm(hidden_width), nn.ReLU(), nn.Linear(hidden_width, hidden_width), nn.ReLU()
         )
@@ -117,7 +125,10 @@ class RoiRefiner(SecondStage):
         geometry = self._box_geometry(boxes, batch.ground_heights(frames, boxes[:, :2]))
         context = torch.cat([features.features.index_select(0, sites).float(), geometry], dim=1)
         with full_precision(batch.device):  # bfloat16 products are compiled anew for every number of rows
-            hidden = self.hidden(self.roi_projection(rois) + self.context_projection(context))
+            projected = self.roi_projection(rois) + self.context_projection(context)
+            if self.sight_projection and self.sensor_at_origin:
+                projected = projected + self.sight_projection(self._sight_features(batch, proposals))
+            hidden = self.hidden(projected)
         return self.output.predict(hidden, boxes, frames, sites)
 
     def refine(self, batch: Batch, features: SparseTensor, proposals: list[Candidates]) -> list[Candidates]:
@@ -133,8 +144,10 @@ class RoiRefiner(SecondStage):
             refined.boxes[rows] = again.boxes
             refined.class_probabilities[rows] = again.class_probabilities
             refined.qualities[rows] = np.sqrt(refined.qualities[rows] * again.qualities)
-        trust = np.minimum(Candidates.join(proposals).qualities / self.trusted_quality, 1)
-        return by_frame(replace(refined, qualities=refined.qualities * trust), frames)
+        if self.trusted_quality:
+            trust = np.minimum(Candidates.join(proposals).qualities / self.trusted_quality, 1)
+            refined = replace(refined, qualities=refined.qualities * trust)
+        return by_frame(refined, frames)
 
     def losses(
         self, batch: Batch, features: SparseTensor, proposals: list[Candidates], first: Predictions, targets: Targets
@@ -148,17 +161,28 @@ class RoiRefiner(SecondStage):
 
     def _roi_grids(self, batch: Batch, proposals: list[Candidates]) -> SparseTensor:
         """A batch with one small grid for each proposal."""
+
+        def pooled(frame: int) -> tuple[np.ndarray, np.ndarray]:
+            return roi_features(batch.frames[frame].buckets, proposals[frame].boxes, self.grid)
+
         all_cells = []
         all_features = []
         count = 0
-        for frame, own in zip(batch.frames, proposals, strict=True):
-            cells, features = roi_features(frame, own.boxes, self.grid)
+        frames = range(len(proposals))
+        results = map(pooled, frames) if batch.device.type == "cpu" else map_in_threads(pooled, frames)  # a GPU waits
+        for own, (cells, features) in zip(proposals, results, strict=True):
             cells[:, 0] += count
             count += len(own.boxes)
             all_cells.append(cells)
             all_features.append(features)
-        values = batch.tensor(np.concatenate(all_features))
+        values = joined_on_device(all_features, batch.device)
         return SparseTensor(values, batch.tensor(np.concatenate(all_cells)), (self.grid.size,) * 2, count)
+
+    def _sight_features(self, batch: Batch, proposals: list[Candidates]) -> Tensor:
+        pairs = zip(batch.frames, proposals, strict=True)
+        return joined_on_device(
+            [sight_features(frame.scan, own.boxes, self.grid) for frame, own in pairs], batch.device
+        )
 
     def _box_geometry(self, boxes: Tensor, ground_heights: Tensor) -> Tensor:
         """What the stretched grid hides, scaled to about 1: the size, the gap to the ground, and the sensor's place."""

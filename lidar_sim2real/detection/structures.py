@@ -15,6 +15,14 @@ from lidar_sim2real.detection.coders import BoxCoder
 from lidar_sim2real.sparse.transfers import to_device, to_host
 
 BACKGROUND = -1
+_FRAME_SPACING_M = 512.0  # over twice the largest reach
+_FRAMES_IN_A_ROW = 8  # laid out in a square, they stay near enough to the origin for float32
+
+
+def side_by_side(boxes: Tensor, frames: Tensor) -> Tensor:
+    """(N, 7) boxes of (N,) frames as one scene, with the frames so far apart that their boxes can't meet."""
+    places = torch.column_stack([frames % _FRAMES_IN_A_ROW, frames // _FRAMES_IN_A_ROW])
+    return torch.column_stack([boxes[:, :2] + _FRAME_SPACING_M * places, boxes[:, 2:]])
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,11 +4,10 @@ import subprocess
 import sys
 import threading
 from functools import cache
-from types import SimpleNamespace
 
 import numpy as np
 
-from lidar_sim2real.detection import roi_features
+from lidar_sim2real.detection import roi_features, sight_lines
 from lidar_sim2real.geometry.ground import HeightField
 from lidar_sim2real.geometry.nms import non_max_suppression
 from lidar_sim2real.jit import awaits_caching
@@ -27,8 +26,11 @@ def start() -> None:
 def _compile() -> None:
     boxes = np.ones((1, 7))
     non_max_suppression(boxes, np.ones(1), 0.5)
-    frame = SimpleNamespace(points=np.ones((2, 3), np.float32), ground=HeightField((0, 0), 1, np.zeros((3, 3))))
-    roi_features.roi_features(frame, boxes, roi_features.RoiGrid(8, 1.0, 1.0, 1.0, 1.0))
+    points = np.ones((2, 3), np.float32)
+    ground = HeightField((0, 0), 1, np.zeros((3, 3)))
+    grid = roi_features.RoiGrid(8, 1.0, 1.0, 1.0, 1.0)
+    roi_features.roi_features(roi_features.into_buckets(points, ground), boxes, grid)
+    sight_lines.sight_features(sight_lines.planar_scan(points, ground), boxes, grid)
 
 
 if __name__ == "__main__":

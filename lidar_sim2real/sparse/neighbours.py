@@ -9,6 +9,7 @@ import numpy as np
 from lidar_sim2real.jit import kernel
 from lidar_sim2real.sparse import merging
 
+REPEATED_SITES = "Two rows of a sparse tensor have the same coordinates."
 _MOST_CELLS_HELD = 2**22  # up to here, a lookup in the whole grid is quicker than a search
 
 
@@ -38,7 +39,7 @@ def find_neighbours(
     inputs: np.ndarray, shape: tuple[int, ...], batch_size: int, outputs: np.ndarray, window: Window
 ) -> np.ndarray:
     """A (taps, outputs) table of input rows, -1 where a cell is empty. Taps are in the weights' order."""
-    padded, taps, of_inputs, of_outputs = _key_space(shape, window)
+    padded, taps, of_inputs, of_outputs = key_space(shape, window)
     keys = np.empty(len(inputs), np.int64)
     corners = np.empty(len(outputs), np.int64)
     _fill_keys(inputs, of_inputs, keys)
@@ -49,7 +50,7 @@ def find_neighbours(
     else:
         is_distinct = merging.look_up(keys, corners, taps[:: window.size[-1]].copy(), table)
     if not is_distinct:
-        raise ValueError("Two rows of a sparse tensor have the same coordinates.")
+        raise ValueError(REPEATED_SITES)
     return table
 
 
@@ -63,7 +64,7 @@ def transpose(table: np.ndarray, input_count: int) -> np.ndarray:
 
 
 @lru_cache(maxsize=256)
-def _key_space(shape: tuple[int, ...], window: Window) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
+def key_space(shape: tuple[int, ...], window: Window) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
     """Cells are numbered in a grid with the window's padding, so a tap is a constant step and never wraps around.
 
     Gives that grid's size, each tap's step, and the terms of `_fill_keys` for inputs and for their windows' corners.

@@ -29,7 +29,8 @@ class NormAct(nn.BatchNorm1d):
             residual = residual.to(features.dtype).contiguous()
         running = self.running_mean, self.running_var
         if not (simd.supports(features) and self.weight.dtype == torch.float32 and self.num_features % simd.LANES == 0):
-            wide = features.to(self.weight.dtype)  # rounded once, at the end, like the fused kernel
+            # Rounded once, at the end, like the fused kernel. CUDA's own kernel widens as it reads.
+            wide = features if features.is_cuda else features.to(self.weight.dtype)
             output = nn.functional.batch_norm(wide, *running, self.weight, self.bias, from_batch, momentum, self.eps)
             return torch.relu(output if residual is None else output + residual).to(features.dtype)
         features = features.contiguous()

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from lidar_sim2real.processes import unlocked_cached_property
+from lidar_sim2real.sparse import device_neighbours
 from lidar_sim2real.sparse.neighbours import Window, find_neighbours, output_sites, transpose
 from lidar_sim2real.sparse.transfers import to_device, to_host
 
@@ -19,17 +20,27 @@ class Neighbours:
     def __init__(self, table: np.ndarray, input_count: int) -> None:
         self.table = table
         self.input_count = input_count
-        self._padded_rows: dict[torch.device, Tensor] = {}
 
-    def padded_rows(self, device: torch.device) -> Tensor:
-        """The table as (outputs, taps) rows of features that start with a row of zeros. It is copied there once."""
-        if device not in self._padded_rows:
-            self._padded_rows[device] = to_device(self.table, device).T.contiguous() + 1
-        return self._padded_rows[device]
+    @unlocked_cached_property
+    def padded_rows(self) -> Tensor:
+        """The table as (outputs, taps) rows of features that start with a row of zeros."""
+        return torch.from_numpy(self.table).T.contiguous() + 1
 
     @unlocked_cached_property
     def transposed(self) -> "Neighbours":
         return Neighbours(transpose(self.table, self.input_count), self.table.shape[1])
+
+
+class DeviceNeighbours(Neighbours):
+    """Those of sites on a GPU, which has no use for a `table` on the host."""
+
+    def __init__(self, padded_rows: Tensor, input_count: int) -> None:
+        self.padded_rows = padded_rows
+        self.input_count = input_count
+
+    @unlocked_cached_property
+    def transposed(self) -> Neighbours:
+        return DeviceNeighbours(device_neighbours.transpose(self.padded_rows, self.input_count), len(self.padded_rows))
 
 
 class Sites:
@@ -59,8 +70,7 @@ class Sites:
     def within(self, window: Window) -> Neighbours:
         """Neighbours among these sites, for a layer that keeps them."""
         if window not in self._within:
-            table = find_neighbours(self.cells, self.shape, self.batch_size, self.cells, window)
-            self._within[window] = Neighbours(table, len(self.cells))
+            self._within[window] = self._read_by(self, window)
         return self._within[window]
 
     def coarser(self, window: Window) -> "Sites":
@@ -76,8 +86,14 @@ class Sites:
         """The neighbours of the strided layer that made these sites."""
         assert self.origin is not None
         finer, window = self.origin
-        table = find_neighbours(finer.cells, finer.shape, self.batch_size, self.cells, window)
-        return Neighbours(table, len(finer.cells))
+        return finer._read_by(self, window)
+
+    def _read_by(self, outputs: "Sites", window: Window) -> Neighbours:
+        count = len(self.coordinates)
+        if self.coordinates.is_cpu:
+            return Neighbours(find_neighbours(self.cells, self.shape, self.batch_size, outputs.cells, window), count)
+        rows = device_neighbours.find_neighbours(self.coordinates, self.shape, outputs.coordinates, window)
+        return DeviceNeighbours(rows, count)
 
 
 class SparseTensor:

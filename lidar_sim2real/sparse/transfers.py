@@ -4,6 +4,8 @@ A tensor keeps the host's copy of itself, so reading it again, or reading back w
 Neither copy may be changed in place between such calls.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -20,6 +22,16 @@ def to_device(array: np.ndarray, device: torch.device) -> Tensor:
     tensor = staged.to(device, non_blocking=True)
     setattr(tensor, _HOST_COPY, source)
     return tensor
+
+
+def joined_on_device(arrays: Sequence[np.ndarray], device: torch.device) -> Tensor:
+    """`to_device` of the concatenated arrays, which are copied only once on their way to a GPU."""
+    if device.type != "cuda":
+        return to_device(np.concatenate(arrays), device)
+    first = torch.from_numpy(arrays[0])
+    staged = torch.empty(sum(map(len, arrays)), *first.shape[1:], dtype=first.dtype, pin_memory=True)
+    np.concatenate(arrays, out=staged.numpy())
+    return staged.to(device, non_blocking=True)
 
 
 def to_host(*tensors: Tensor) -> list[Tensor]:

@@ -4,9 +4,11 @@ import math
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import chain, islice
 from multiprocessing.connection import Connection
 from typing import Any, Protocol
 
@@ -17,6 +19,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.processes import exit_with_parent
+from lidar_sim2real.training.shared_memory import InSharedMemory
 
 _WORKER_NICENESS = 10  # so that workers fill the time that the training's threads leave, and don't hold them up
 
@@ -50,11 +53,14 @@ class ValidationSet(Protocol):
 class TrainingDataModule(pl.LightningDataModule):
     trainer: pl.Trainer
 
-    def __init__(self, blocks: TrainingBlocks, validation_sets: Sequence[ValidationSet], workers: int) -> None:
+    def __init__(
+        self, blocks: TrainingBlocks, validation_sets: Sequence[ValidationSet], workers: int, mixed_blocks: int = 1
+    ) -> None:
         super().__init__()
         self.blocks = blocks
         self.validation_sets = [each for each in validation_sets if len(each)]
         self.workers = workers
+        self.mixed_blocks = mixed_blocks
 
     def setup(self, stage: str) -> None:
         self._stop_receiver, self._stop_sender = multiprocessing.Pipe(duplex=False)
@@ -88,8 +94,9 @@ class TrainingDataModule(pl.LightningDataModule):
 
     def loader(self, items: TrainingBlocks | ValidationSet, indices: Sequence[int]) -> DataLoader:
         """Gives (index, item) pairs in order."""
+        feeds_gpu = self.trainer.strategy.root_device.type == "cuda"
         return DataLoader(
-            _Numbered(items),
+            _Numbered(items, share_memory=feeds_gpu and self.workers > 0 and sys.platform == "linux"),
             batch_size=None,
             sampler=indices,
             num_workers=min(self.workers, len(indices)),
@@ -106,25 +113,30 @@ class RemainingBatches:
 
     def __iter__(self) -> Iterator[Any]:
         trainer = self._data.trainer
-        per_block = self._data.blocks.batches_per_block
-        first_block, used = divmod(trainer.global_step * trainer.accumulate_grad_batches, per_block)
-        block_count = math.ceil(trainer.max_steps * trainer.accumulate_grad_batches / per_block)
+        mixed = self._data.mixed_blocks
+        per_round = self._data.blocks.batches_per_block * mixed
+        first_round, used = divmod(trainer.global_step * trainer.accumulate_grad_batches, per_round)
+        round_count = math.ceil(trainer.max_steps * trainer.accumulate_grad_batches / per_round)
         ranks = trainer.world_size
-        indices = range(first_block * ranks + trainer.global_rank, block_count * ranks, ranks)
-        for _, block in map(_checked, self._data.loader(self._data.blocks, indices)):
-            yield from block[used:]
+        indices = range(first_round * mixed * ranks + trainer.global_rank, round_count * mixed * ranks, ranks)
+        blocks = (block for _, block in map(_checked, self._data.loader(self._data.blocks, indices)))
+        for _ in range(first_round, round_count):
+            turns = zip(*islice(blocks, mixed), strict=True)
+            yield from islice(chain.from_iterable(turns), used, None)
             used = 0
 
 
 class _Numbered(Dataset):
-    def __init__(self, items: TrainingBlocks | ValidationSet) -> None:
+    def __init__(self, items: TrainingBlocks | ValidationSet, share_memory: bool) -> None:
         self._items = items
+        self._share_memory = share_memory
 
     def __getitem__(self, index: int) -> tuple[int, Any]:
         try:
-            return index, self._items[index]
+            item = self._items[index]
         except InputError as error:  # raised here, its message would be buried in the worker's traceback
             return index, InputError(str(error))
+        return index, InSharedMemory(item) if self._share_memory else item
 
 
 def _checked(numbered: tuple[int, Any]) -> tuple[int, Any]:

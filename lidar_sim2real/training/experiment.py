@@ -85,6 +85,7 @@ class Experiment(Preset):
     task: str
     steps: Annotated[int, Field(ge=1, le=10_000_000)]
     batch_size: Annotated[int, Field(ge=1, le=1024)] = 8  # per device
+    mixed_blocks: Annotated[int, Field(ge=1, le=64)] = 1  # blocks of data that are held at once, and take turns
     learning_rate: PositiveFloat = 0.004
     weight_decay: NonNegativeFloat = 0.05
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0

@@ -1,6 +1,6 @@
 """Muon, which gets much further than Adam in the few thousand steps that a laptop can afford, and its schedule."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated, Any
 
 import torch
@@ -18,25 +18,40 @@ _NEWTON_SCHULZ_STEPS = 4
 _ADAM_UPDATE_RMS = 0.2  # orthogonalised updates are scaled to it, so that one learning rate serves all weights
 
 
-def orthogonalised(matrix: Tensor) -> Tensor:
+def orthogonalised(matrices: Sequence[Tensor]) -> list[Tensor]:
     """The same singular vectors, with every singular value near 1."""
-    is_tall = matrix.shape[0] > matrix.shape[1]
-    x = matrix.T if is_tall else matrix
-    x = x / (x.norm() + 1e-12)
+    wide = [matrix.T if matrix.shape[0] > matrix.shape[1] else matrix for matrix in matrices]
+    results = list(wide)
+    with full_precision(matrices[0].device):
+        for height in {len(each) for each in wide}:  # together, since a GPU's time goes into starting its kernels
+            places = [place for place, each in enumerate(wide) if len(each) == height]
+            factors = _whitening(torch.stack([wide[place] @ wide[place].T for place in places]))
+            for place, factor in zip(places, factors, strict=True):
+                results[place] = factor @ wide[place]
+    return [each if each.shape == matrix.shape else each.T for each, matrix in zip(results, matrices, strict=True)]
+
+
+def _whitening(grams: Tensor) -> Tensor:
+    """From each x xᵀ, the matrix that orthogonalises x.
+
+    Each Newton-Schulz step multiplies x by a polynomial of x xᵀ. A kernel's weights are up to nine times as wide as
+    tall, so the steps are gathered in one small matrix. That needs float32.
+    """
+    squared_norms = grams.diagonal(dim1=1, dim2=2).sum(dim=1)[:, None, None] + 1e-24
+    grams = grams / squared_norms
+    product = polynomial = _newton_schulz(grams)
+    for _ in range(_NEWTON_SCHULZ_STEPS - 1):
+        grams = polynomial @ grams @ polynomial
+        polynomial = _newton_schulz(grams)
+        product = polynomial @ product
+    return product * squared_norms.rsqrt()
+
+
+def _newton_schulz(grams: Tensor) -> Tensor:
     linear, cubic, quintic = _NEWTON_SCHULZ_COEFFICIENTS
-    # Each Newton-Schulz step multiplies x by a polynomial of x xᵀ. A kernel's weights are up to nine times as wide as
-    # tall, so the steps are gathered in one small matrix first. That needs float32.
-    with full_precision(matrix.device):
-        gram = x @ x.T
-        product = None
-        for step in range(_NEWTON_SCHULZ_STEPS):
-            polynomial = torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic)
-            polynomial.diagonal().add_(linear)
-            product = polynomial if product is None else polynomial @ product
-            if step + 1 < _NEWTON_SCHULZ_STEPS:
-                gram = polynomial @ gram @ polynomial
-        x = product @ x
-    return x.T if is_tall else x
+    polynomial = torch.baddbmm(grams, grams, grams, beta=cubic, alpha=quintic)
+    polynomial.diagonal(dim1=1, dim2=2).add_(linear)
+    return polynomial
 
 
 class Muon(Optimizer):
@@ -66,39 +81,55 @@ class Muon(Optimizer):
         loss = closure() if closure else None
         with torch.no_grad():
             for group in self.param_groups:
-                for weight in group["params"]:
-                    if weight.grad is not None:
-                        self._update(weight, weight.grad, group)
+                if weights := [weight for weight in group["params"] if weight.grad is not None]:
+                    self._update(weights, group)
         return loss
 
-    def _update(self, weight: Tensor, gradient: Tensor, group: dict[str, Any]) -> None:
-        state = self.state[weight]
-        if not state:
-            state.update(count=0, mean=torch.zeros_like(weight))
-        state["count"] += 1
-        state["mean"].lerp_(gradient, 1 - group["momentum"])
-        if weight.ndim > 1:
-            weight.mul_(1 - group["lr"] * group["weight_decay"])
-        if weight.ndim > 1 and min(len(weight), weight[0].numel()) >= group["min_width"]:
-            self._orthogonal_step(weight, gradient, group)
-        else:
-            self._adam_step(weight, gradient, group)
+    def _update(self, weights: list[Tensor], group: dict[str, Any]) -> None:
+        for weight in weights:
+            if not self.state[weight]:
+                self.state[weight].update(count=0, mean=torch.zeros_like(weight))
+            self.state[weight]["count"] += 1
+        torch._foreach_lerp_(self._states("mean", weights), _gradients(weights), 1 - group["momentum"])
+        if matrices := [weight for weight in weights if weight.ndim > 1]:
+            torch._foreach_mul_(matrices, 1 - group["lr"] * group["weight_decay"])
+        if hidden := [weight for weight in weights if _is_hidden(weight, group["min_width"])]:
+            self._orthogonal_step(hidden, group)
+        if others := [weight for weight in weights if not _is_hidden(weight, group["min_width"])]:
+            self._adam_step(others, group)
 
-    def _orthogonal_step(self, weight: Tensor, gradient: Tensor, group: dict[str, Any]) -> None:
-        nesterov = gradient.lerp(self.state[weight]["mean"], group["momentum"])
-        direction = orthogonalised(nesterov.flatten(1))
-        scale = _ADAM_UPDATE_RMS * max(direction.shape) ** 0.5
-        weight.add_(direction.reshape(weight.shape), alpha=-group["lr"] * scale)
+    def _orthogonal_step(self, weights: list[Tensor], group: dict[str, Any]) -> None:
+        nesterovs = torch._foreach_lerp(_gradients(weights), self._states("mean", weights), group["momentum"])
+        for weight, direction in zip(weights, orthogonalised([each.flatten(1) for each in nesterovs]), strict=True):
+            scale = _ADAM_UPDATE_RMS * max(direction.shape) ** 0.5
+            weight.add_(direction.reshape(weight.shape), alpha=-group["lr"] * scale)
 
-    def _adam_step(self, weight: Tensor, gradient: Tensor, group: dict[str, Any]) -> None:
-        state = self.state[weight]
-        if "square" not in state:
-            state["square"] = torch.zeros_like(weight)
-        state["square"].lerp_(gradient.square(), 1 - group["square_momentum"])
-        mean_bias = 1 - group["momentum"] ** state["count"]
-        square_bias = 1 - group["square_momentum"] ** state["count"]
-        rate = group["lr"] * group["adam_lr_factor"] * square_bias**0.5 / mean_bias
-        weight.addcdiv_(state["mean"], state["square"].sqrt().add_(1e-8), value=-rate)
+    def _adam_step(self, weights: list[Tensor], group: dict[str, Any]) -> None:
+        for weight in weights:
+            if "square" not in self.state[weight]:
+                self.state[weight]["square"] = torch.zeros_like(weight)
+        gradients = _gradients(weights)
+        squares = self._states("square", weights)
+        torch._foreach_lerp_(squares, torch._foreach_mul(gradients, gradients), 1 - group["square_momentum"])
+        deviations = torch._foreach_sqrt(squares)
+        torch._foreach_add_(deviations, 1e-8)
+        rates = []
+        for count in self._states("count", weights):
+            mean_bias = 1 - group["momentum"] ** count
+            square_bias = 1 - group["square_momentum"] ** count
+            rates.append(-group["lr"] * group["adam_lr_factor"] * square_bias**0.5 / mean_bias)
+        torch._foreach_addcdiv_(weights, self._states("mean", weights), deviations, rates)
+
+    def _states(self, name: str, weights: list[Tensor]) -> list[Any]:
+        return [self.state[weight][name] for weight in weights]
+
+
+def _is_hidden(weight: Tensor, min_width: int) -> bool:
+    return weight.ndim > 1 and min(len(weight), weight.numel() // len(weight)) >= min_width
+
+
+def _gradients(weights: list[Tensor]) -> list[Any]:
+    return [weight.grad for weight in weights]
 
 
 class WarmupStableDecay(LRScheduler):

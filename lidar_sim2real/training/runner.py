@@ -91,7 +91,7 @@ def _train_and_validate(
     resuming = ResumeState(state, experiment.trainer.save_every_s, curves)
     module = TrainingModule(job.network.train(), experiment)
     workers, torch_threads, sparse_threads = _share_cores(experiment.trainer)
-    data = TrainingDataModule(job.blocks, job.validation_sets, workers)
+    data = TrainingDataModule(job.blocks, job.validation_sets, workers, experiment.mixed_blocks)
     with _torch_and_lightning_set_up(torch_threads), kernel_threads(sparse_threads), resuming.stopping_on_signals():
         losses = LossCurves(experiment.trainer.log_every_n_steps)
         callbacks = [losses, validation, *build_callbacks(experiment), resuming]

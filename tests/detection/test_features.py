@@ -5,11 +5,13 @@ import pytest
 import torch
 
 from lidar_sim2real import Boxes, InputError
+from lidar_sim2real.detection.augmentations import with_ground_errors
 from lidar_sim2real.detection.batch import Batch
 from lidar_sim2real.detection.config import Model, NetworkSpec
 from lidar_sim2real.detection.encoders import HeightBinEncoder, MeanVoxelEncoder, PillarFeatureNet
 from lidar_sim2real.detection.preprocessing import Preprocessor
 from lidar_sim2real.detection.roi_features import RoiGrid, roi_features
+from lidar_sim2real.detection.sight_lines import sight_features
 from lidar_sim2real.detection.views import View
 from lidar_sim2real.geometry.boxes import footprints
 from lidar_sim2real.geometry.ground import HeightField
@@ -90,7 +92,8 @@ def test_roi_features_are_in_the_boxs_own_axes():
     seen = []
     for x, y, heading in [(3, 4, 0.0), (-5, 2, 2.0)]:
         frame = preprocessor()(on_a_slope(View(turn=heading).points(car) + np.array([x, y, 0])))
-        seen.append(roi_features(frame, np.array([[50, 50, 1, 4, 2, 1, 0], [x, y, 1, 4, 1.8, 1, heading]]), grid))
+        boxes = np.array([[50, 50, 1, 4, 2, 1, 0], [x, y, 1, 4, 1.8, 1, heading]])
+        seen.append(roi_features(frame.buckets, boxes, grid))
     (cells, features), (turned_cells, turned_features) = seen
     assert (
         set(cells[:, 0]) == {1} and cells[:, 1:].min(0).tolist() == [4, 6] and cells[:, 1:].max(0).tolist() == [19, 17]
@@ -109,3 +112,27 @@ def test_views_move_points_and_boxes_alike_and_back(view):
 
     np.testing.assert_allclose(view.points(noses(boxes)), noses(view.boxes(boxes)), atol=1e-5)
     np.testing.assert_allclose(view.inverse().boxes(view.boxes(boxes)), boxes, atol=1e-9)
+
+
+@pytest.mark.parametrize("bearing", np.linspace(-3, 3, 7))
+def test_sight_lines_tell_the_hidden_end_of_a_car_from_the_one_in_view(bearing):
+    """A wall at 10 m hides what is left of straight ahead. To the right, the ground is seen out to 30 m."""
+    rng = np.random.default_rng(0)
+    ground = rng.uniform((3, -8, 0), (30, 0, 0.01), (40_000, 3))
+    wall = rng.uniform((10, 0, 0), (10.1, 4, 1.9), (5000, 3))
+    view = View(turn=bearing)
+    frame = preprocessor()(view.points(np.vstack([ground, wall]) - (0, 0, 1.7)))
+    side_on = view.boxes(np.array([[20, 0, -1, 4, 1.8, 1.5, np.pi / 2]]))
+    features = sight_features(frame.scan, side_on, RoiGrid(24, 1.15, 0.9, 0.45, 0.8)).reshape(10, 4, 4)
+    in_view, hidden = features[:4], features[6:]
+    assert (in_view[..., :3] > 0.7).all() and (hidden < -0.7).all()
+
+
+def test_ground_errors_are_smooth_and_mostly_small():
+    rng = np.random.default_rng(0)
+    errors = np.stack(
+        [with_ground_errors(HeightField((0, 0), 1, np.zeros((41, 30))), 0.2, rng).heights for _ in range(99)]
+    )
+    deviations = errors.std(axis=(1, 2))
+    assert np.median(deviations) < 0.05 and 0.1 < deviations.max() < 0.2
+    assert np.diff(errors, axis=1).std() < errors.std() / 2

@@ -137,6 +137,45 @@ def test_proposals_are_the_best_distinct_boxes():
     assert voting().propose(found, limit=1).sites.tolist() == [3]
 
 
+def test_training_also_gets_some_faint_proposals():
+    found = predictions(cars(*range(0, 200, 10)), logits=np.linspace(3, -2, 20).tolist())
+    assert voting(faint_share=0.5).propose(found, limit=4).sites.tolist() == [0, 1, 2, 11]
+    assert voting(faint_share=0.5).propose(found).sites.tolist() == list(range(20))
+
+
+@pytest.mark.parametrize("limit", [None, 5])
+def test_a_batch_gets_the_proposals_of_its_frames(limit):
+    rng = np.random.default_rng(0)
+    found = predictions(
+        random_boxes(0), frames=rng.choice([0, 1, 9], 100).tolist(), logits=rng.normal(size=100).tolist()
+    )
+    for frame, together in enumerate(voting().propose_each(found, 11, limit)):
+        alone = voting().propose(found[found.frames == frame], limit)
+        assert together.sites.tolist() == alone.sites.tolist()
+        np.testing.assert_allclose(together.boxes, alone.boxes)
+
+
+@pytest.mark.parametrize("assigner", [FootprintAssigner(0.4), CentreAssigner(0.4), IouAssigner()])
+def test_frames_that_are_assigned_together_do_not_meet(assigner, monkeypatch):
+    rng = np.random.default_rng(0)
+    found = predictions(random_boxes(1), frames=rng.choice([0, 1, 2, 9], 100).tolist())
+    truth = labels(random_boxes(1)[:12], rng.choice([0, 2, 3, 9], 12).tolist())
+    together = assigner(found, truth)
+    monkeypatch.setattr(assigner, "is_local", False)
+    apart = assigner(found, truth)
+    assert len(apart.positives) and together.matches.tolist() == apart.matches.tolist()
+    torch.testing.assert_close(together.weights, apart.weights, atol=2e-3, rtol=0)
+
+
+def test_the_iou_loss_pulls_a_box_onto_its_label_and_has_a_gradient_there_too():
+    found = predictions(cars(1, 20))
+    truth = labels(cars(0, 20))
+    losses = DetectionLoss(RelativeBoxLoss(), iou_weight=1.0)(found, IouAssigner()(found, truth))
+    assert losses["iou"].item() == pytest.approx((1 - 3 / 5) / 12)
+    losses["iou"].backward()
+    assert found.box_codes.grad[0, 0] > 0 and found.box_codes.grad.isfinite().all()
+
+
 def test_a_view_that_misses_an_object_halves_its_score():
     boxes = voting().finish([candidates([0, 10], [0.9, 0.8]), candidates([0.1], [0.7])])
     np.testing.assert_allclose(boxes.scores, [0.8, 0.4])

@@ -5,6 +5,7 @@ import inspect
 import numpy as np
 import pytest
 import torch
+from omegaconf import OmegaConf
 
 from lidar_sim2real import Boxes, InputError
 from lidar_sim2real.detection.batch import Batch
@@ -46,10 +47,14 @@ def presets():
 
 
 @pytest.mark.parametrize("name", FORMAT_1)
-def test_a_model_file_of_format_1_builds_the_same_network_as_its_preset(name, presets):
-    shortcuts = {"second_stage": {"min_repeat_quality": 0.15}, "post_processing": {"faint_quality": 0.12}}
-    stored = FORMAT_1[name] | {"kin": [["Car", "Truck"]]} | (shortcuts if name == "sparse_unet" else {})
-    assert network(stored).stored_spec() == network(presets[name]).stored_spec()
+def test_a_model_file_of_format_1_builds_the_network_that_it_always_did(name, presets):
+    preset = presets[name]
+    if name == "sparse_unet":  # the preset has moved on
+        loss = {"iou_weight": 0.0, "quality_offset": -0.5, "quality_slope": 2.0}
+        second_stage = {"sight_lines": False, "min_repeat_quality": 0.02, "trusted_quality": 0.35, "loss": loss}
+        earlier = {"second_stage": second_stage, "post_processing": {"faint_quality": 0.0, "faint_share": 0.0}}
+        preset = OmegaConf.to_container(OmegaConf.merge(preset.model_dump(mode="json"), earlier))
+    assert network(FORMAT_1[name] | {"kin": [["Car", "Truck"]]}).stored_spec() == network(preset).stored_spec()
 
 
 def test_overrides_in_one_style_apply_to_a_model_in_the_other(presets):

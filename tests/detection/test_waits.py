@@ -19,8 +19,9 @@ from lidar_sim2real.detection.network import Network
 from lidar_sim2real.flow.candidates import CANDIDATES, FEATURES
 from lidar_sim2real.flow.networks.paper import PaperNetwork
 from lidar_sim2real.flow.networks.selector import Selector
-from lidar_sim2real.sparse.layers import SubmanifoldConv
-from lidar_sim2real.sparse.tensor import SparseTensor
+from lidar_sim2real.sparse.layers import StridedConv, SubmanifoldConv
+from lidar_sim2real.sparse.tensor import Sites
+from lidar_sim2real.sparse.transfers import to_device
 from lidar_sim2real.training.callbacks import LossCurves
 from lidar_sim2real.training.module import TrainingModule
 from lidar_sim2real.training.optimizers import Muon
@@ -194,10 +195,19 @@ def test_a_flow_step_never_waits(build, shapes, gpu):
     assert not waits_in_step(build(), batch, batch, gpu)
 
 
-def test_a_neighbour_table_is_uploaded_once(gpu):
-    layer = moved(SubmanifoldConv(4, 4), gpu)
+@pytest.mark.parametrize(("shape", "kernel_size", "padding"), [((12, 10), 2, 0), ((7, 6, 5), 3, 1)])
+@pytest.mark.parametrize("occupied", [0, 0.3])
+def test_a_device_finds_the_hosts_neighbours_without_waiting(shape, kernel_size, padding, occupied, gpu):
+    torch.manual_seed(0)
+    cells = (torch.rand(2, *shape) < occupied).nonzero().int()
+    cells = cells[torch.randperm(len(cells))]
+    layers = SubmanifoldConv(1, 1, dims=len(shape)), StridedConv(1, 1, kernel_size, 2, padding, dims=len(shape))
+
+    def tables(coordinates):
+        found = [layer.neighbours(Sites(coordinates, shape, 2))[0] for layer in layers]
+        return [table for each in found for table in (each.padded_rows, each.transposed.padded_rows)]
+
     with gpu:
-        tensor = SparseTensor.from_dense(torch.ones(1, 4, 5, 5, device=DEVICE))
-        gpu.uploads = 0
-        layer(layer(layer(tensor))).features.sum().backward()
-    assert gpu.uploads == 2  # the table and its transpose
+        on_device = tables(to_device(cells.numpy(), DEVICE))
+    assert not gpu.waits
+    assert [table.held.tolist() for table in on_device] == [table.tolist() for table in tables(cells)]

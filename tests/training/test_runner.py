@@ -130,6 +130,14 @@ def test_a_signal_saves_the_state_and_the_run_ends_as_if_unbroken(tmp_path, numb
     assert not multiprocessing.active_children()
 
 
+def test_mixed_blocks_take_turns_and_resume_in_order(tmp_path):
+    with pytest.raises(SystemExit):
+        run(tmp_path, signal_at(3, signal.SIGTERM), mixed_blocks=2)
+    batches = []
+    run(tmp_path, lambda number: batches.append(number), mixed_blocks=2)
+    assert batches == [1, 4, 2, 5, 6, 9, 7, 10]
+
+
 def test_a_signal_in_the_last_step_keeps_the_checkpoint(tmp_path):
     with pytest.raises(SystemExit):
         run(tmp_path, signal_at(9, signal.SIGTERM))

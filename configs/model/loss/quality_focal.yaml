@@ -3,6 +3,7 @@ _target_: lidar_sim2real.detection.losses.DetectionLoss
 quality_weight: 3.0
 box_weight: 1.0
 class_weight: 0.5
+iou_weight: 0.0
 focal_gamma: 2.0
 quality_offset: 0.3 # a positive's target is quality_offset + quality_slope * IoU, within 0 to 1
 quality_slope: 0.7

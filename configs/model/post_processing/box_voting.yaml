@@ -4,6 +4,7 @@ min_proposal_logit: -3.0
 max_boxes: 400
 faint_quality: 0.0
 max_with_faint: 100 # fainter proposals are taken only up to this many in all
+faint_share: 0.0 # of the proposals in training, which are drawn from beyond a frame's best
 votes_per_box: 40
 proposal_nms_iou: 0.3
 nms_iou: 0.12

@@ -14,11 +14,12 @@ length_scale: 1.15
 margin_m: 0.9
 below_m: 0.45
 above_m: 0.8
+sight_lines: true
 
 # Detection.
 passes: 2
 min_repeat_quality: 0.02 # fainter boxes get only the first pass
-trusted_quality: 0.35 # a fainter proposal lowers its result's quality
+trusted_quality: 0.0 # a fainter proposal lowers its result's quality
 
 # Training.
 jittered_share: 0.34 # of the labels, added to the proposals as noisy boxes
@@ -30,5 +31,6 @@ assigner:
 loss:
   quality_weight: 1.0
   focal_gamma: 0.0
-  quality_offset: -0.5
-  quality_slope: 2.0
+  iou_weight: 1.0
+  quality_offset: -0.4 # from 0 at IoU 0.25 to 1 at 0.875, so that scores also rank the good boxes
+  quality_slope: 1.6
