@@ -84,11 +84,13 @@ def _new_network(experiment: DetectionExperiment) -> Network:
 
 
 def _inherit_weights(network: Network, parent: Checkpoint, experiment: DetectionExperiment) -> None:
+    """The earlier network may lack layers that start at zero, since they change nothing yet."""
     earlier = load_network(parent, str(experiment.start_from), packages=experiment.model.packages())
-    if earlier.spec.classes != network.spec.classes or _shapes(earlier) != _shapes(network):
+    weights = {name: weight for name, weight in network.state_dict().items() if not weight.any()} | earlier.state_dict()
+    if earlier.spec.classes != network.spec.classes or _shapes(weights) != _shapes(network.state_dict()):
         raise InputError(f"{experiment.start_from} has another network or other classes than this experiment.")
-    network.load_state_dict(earlier.state_dict())
+    network.load_state_dict(weights)
 
 
-def _shapes(network: Network) -> dict[str, torch.Size]:
-    return {name: weight.shape for name, weight in network.state_dict().items()}
+def _shapes(weights: dict[str, torch.Tensor]) -> dict[str, torch.Size]:
+    return {name: weight.shape for name, weight in weights.items()}
