@@ -22,8 +22,8 @@ class PredictionsFile:
 
     names = (predictions.FILE_NAME, levelling.FILE_NAME)
 
-    def __init__(self, source: str | Path, columns: int | None) -> None:
-        self.frames = find_frames(source, columns)
+    def __init__(self, source: str | Path, columns: int | None, topic: str | None) -> None:
+        self.frames = find_frames(source, columns, topic)
         in_one_folder = len({frame.path.parent for frame in self.frames}) == 1
         self._ids: dict[str, FrameFile] = {}
         for frame in self.frames:
@@ -46,8 +46,8 @@ class ResultFolder:
 
     names = (*files.DETECTION_FILES, levelling.FILE_NAME)
 
-    def __init__(self, source: str | Path, columns: int | None) -> None:
-        self._sequences = find_sequences(source, columns)
+    def __init__(self, source: str | Path, columns: int | None, topic: str | None) -> None:
+        self._sequences = find_sequences(source, columns, topic)
         self.frames = each_frame(self._sequences)
 
     def write(self, staged: Path, found: list["Detections"]) -> list[str]:

@@ -9,9 +9,10 @@ import numpy as np
 
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.flow.pair import InputScan, ScanPair
-from lidar_sim2real.formats.clouds import FrameFile, frame_name
+from lidar_sim2real.formats.cloud_search import find_cloud_files
+from lidar_sim2real.formats.clouds import FrameFile, frame_name, frames_in
 from lidar_sim2real.formats.flow import encode_colour_png, encode_flo, encode_kitti_png
-from lidar_sim2real.formats.flow_folders import find_calibration, find_drives, read_camera
+from lidar_sim2real.formats.flow_folders import drives_of, find_calibration, read_camera
 from lidar_sim2real.formats.flow_grid import read_scan_or_grid
 from lidar_sim2real.geometry.projection import Camera
 
@@ -45,9 +46,10 @@ class PairFiles:
         return lru_cache(_SCANS_KEPT)(lambda file: InputScan.checked(read_scan_or_grid(file), file.path))
 
 
-def drive_pairs(source: str | Path) -> dict[str, tuple[Path, Path]]:
+def drive_pairs(source: str | Path, columns: int | None, topic: str | None) -> dict[str, tuple[FrameFile, FrameFile]]:
     """By the name of their results, which is the first scan's, under the drive's if there are several."""
-    drives = [drive for drive in find_drives(source) if drive.pairs]
+    scans = {scan.path: scan for scan in frames_in(find_cloud_files(source), columns, topic)}
+    drives = [drive for drive in drives_of(scans) if drive.pairs]
     if not drives:
         raise InputError(f"{source} holds no two consecutive scans. Their numbers must differ by one.")
     pairs: dict[str, tuple[Path, Path]] = {}
@@ -56,7 +58,7 @@ def drive_pairs(source: str | Path) -> dict[str, tuple[Path, Path]]:
             name = (f"{drive.name}/" if len(drives) > 1 else "") + frame_name(pair[0])
             if pairs.setdefault(name, pair) != pair:
                 raise InputError(f"{pairs[name][0]} and {pair[0]} have the same name. Give a folder with just one.")
-    return pairs
+    return {name: (scans[first], scans[second]) for name, (first, second) in pairs.items()}
 
 
 def write_flow(stem: Path, flow: np.ndarray) -> None:

@@ -1,10 +1,12 @@
-"""Point clouds in any supported format, on disk or in a zip."""
+"""Point clouds in any supported format, on disk, in a zip or in a bag."""
 
 import io
 import logging
 import math
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from tokenize import TokenError
 
@@ -12,19 +14,33 @@ import numpy as np
 from numpy.lib import format as npy
 
 from lidar_sim2real.errors import InputError
-from lidar_sim2real.formats.archive import list_files, read_bytes, shallowest
+from lidar_sim2real.formats.archive import read_bytes, shallowest
+from lidar_sim2real.formats.bag_storage import Message, ending_of
+from lidar_sim2real.formats.bags import find_messages, read_message
+from lidar_sim2real.formats.cloud_search import (
+    KNOWN_ENDINGS,
+    LAS_SUFFIXES,
+    PCAP_SUFFIXES,
+    SUFFIXES,
+    TEXT_SUFFIXES,
+    find_cloud_files,
+    pcap_error,
+)
+from lidar_sim2real.formats.las import parse_las
 from lidar_sim2real.formats.pcd import parse_pcd
 from lidar_sim2real.formats.ply import parse_ply
 from lidar_sim2real.formats.raw import parse_raw
 from lidar_sim2real.formats.records import Fields, check_count, check_length
+from lidar_sim2real.formats.text import decode
+from lidar_sim2real.formats.text_clouds import parse_text
 from lidar_sim2real.geometry.points import with_viewpoint
 
-SUFFIXES = (".bin", ".npy", ".pcd", ".ply")
 _INTENSITY_NAMES = ("intensity", "reflectivity", "reflectance", "scalar_intensity", "remission", "i")
 _HEADERS = {
     ".pcd": re.compile(rb"(\xef\xbb\xbf)?(# \.PCD|VERSION\s|FIELDS\s)"),
     ".ply": re.compile(rb"(\xef\xbb\xbf)?ply\s+(format|comment)\s"),
     ".npy": re.compile(rb"\x93NUMPY"),
+    ".las": re.compile(rb"LASF"),
 }
 _FLOAT32_REACH_M = 4096  # within which it keeps a quarter of a millimetre
 log = logging.getLogger(__name__)
@@ -32,23 +48,36 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class FrameFile:
-    """A point cloud file, with all that is needed to read it."""
+    """A point cloud in a file or a bag, with all that is needed to read it."""
 
     path: Path
     columns: int | None = None  # of a `.bin`, where the user has stated them
+    message: Message | None = field(default=None, kw_only=True)  # in the bag that the path leads into
 
     @property
     def name(self) -> str:
         return frame_name(self.path)
 
     def read(self) -> np.ndarray:
-        """The points, as `read_cloud` gives them."""
-        return read_cloud(self.path, self.columns)
+        """The points, as `read_cloud` gives them. Any thread may read any frame, at any time."""
+        if self.message is None:
+            return read_cloud(self.path, self.columns)
+        with _naming_faults(self.path):
+            return _assemble(read_message(self.path, self.message))
 
 
-def find_frames(source: str | Path, columns: int | None = None) -> list[FrameFile]:
-    """The clouds that `find_clouds` finds, ready to be read."""
-    return [FrameFile(path, columns) for path in find_clouds(source)]
+def find_frames(source: str | Path, columns: int | None = None, topic: str | None = None) -> list[FrameFile]:
+    """The clouds that `find_clouds` finds, or those in the bags that it finds, ready to be read."""
+    return frames_in(find_clouds(source), columns, topic)
+
+
+def frames_in(files: Sequence[Path], columns: int | None, topic: str | None) -> list[FrameFile]:
+    """The frames of these cloud files, or of these bags."""
+    if ending_of(files[0]):
+        return [FrameFile(path, message=message) for path, message in find_messages(files, topic).items()]
+    if topic is not None:
+        raise InputError(f"topic= chooses among the clouds of a ROS bag, but {files[0]} is no bag.")
+    return [FrameFile(path, columns) for path in files]
 
 
 def read_cloud(path: str | Path, columns: int | None = None) -> np.ndarray:
@@ -58,24 +87,23 @@ def read_cloud(path: str | Path, columns: int | None = None) -> np.ndarray:
     `columns` describes a `.bin`.
     """
     path = Path(path)
-    if path.suffix.lower() not in SUFFIXES:
-        raise InputError(f"{path} is not a point cloud: the known endings are {', '.join(SUFFIXES)}.")
+    if path.suffix.lower() in PCAP_SUFFIXES:
+        raise pcap_error(path)
+    if ending_of(path):
+        raise InputError(f"{path} is a bag of many clouds, not one. Give it as frames=, or to find_frames in Python.")
+    if path.suffix.lower() not in (*SUFFIXES, *LAS_SUFFIXES, *TEXT_SUFFIXES):
+        raise InputError(f"{path} is not a point cloud: the known endings are {KNOWN_ENDINGS}.")
     if columns is not None and columns < 3:
         raise InputError(f"columns must be at least 3, not {columns}.")
     content = read_bytes(path)
-    try:
-        with np.errstate(invalid="ignore", over="ignore"):
-            fields, viewpoint = _parse(content, path, columns)
-            return with_viewpoint(_assemble(fields), viewpoint)
-    except ValueError as error:
-        raise InputError(f"{path} can't be read: {error}.") from error
+    with _naming_faults(path):
+        fields, viewpoint = _parse(content, path, columns)
+        return with_viewpoint(_assemble(fields), viewpoint)
 
 
 def find_clouds(source: str | Path) -> list[Path]:
     """The clouds of a folder or zip in natural order, from the first level that has any; or one file."""
-    everything = [path for path in list_files(source) if path.suffix.lower() in SUFFIXES]
-    if not everything:
-        raise InputError(f"{source} holds no point clouds ({', '.join(SUFFIXES)}).")
+    everything = find_cloud_files(source)
     clouds = shallowest(everything)
     if len(clouds) < len(everything):
         log.warning(
@@ -94,6 +122,17 @@ def cloud_bytes(points: np.ndarray, columns: int = 3) -> bytes:
     return np.ascontiguousarray(points[:, :columns], "<f4").tobytes()
 
 
+@contextmanager
+def _naming_faults(path: Path) -> Iterator[None]:
+    try:
+        with np.errstate(invalid="ignore", over="ignore"):
+            yield
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"{path} can't be read: {error}.") from error
+
+
 def _parse(content: bytes, path: Path, columns: int | None) -> tuple[Fields, np.ndarray | None]:
     """The fields, and any viewpoint. A header counts for more than an ending: converters leave files misnamed."""
     suffix = next((suffix for suffix, start in _HEADERS.items() if start.match(content)), path.suffix.lower())
@@ -104,6 +143,10 @@ def _parse(content: bytes, path: Path, columns: int | None) -> tuple[Fields, np.
             return parse_ply(content), None
         case ".npy":
             return _parse_npy(content), None
+        case ".las" | ".laz":
+            return parse_las(content), None
+        case _ if suffix in TEXT_SUFFIXES:
+            return parse_text(decode(content, path), _INTENSITY_NAMES), None
         case _:
             return _named(parse_raw(content, path, columns)), None
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -11,7 +12,8 @@ import numpy as np
 
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.archive import find_file, list_files, read_bytes
-from lidar_sim2real.formats.clouds import SUFFIXES, frame_name
+from lidar_sim2real.formats.cloud_search import clouds_among
+from lidar_sim2real.formats.clouds import frame_name
 from lidar_sim2real.formats.flow import FlowTruth, decode_png, read_flow
 from lidar_sim2real.formats.frame_ids import FrameId, in_time_order
 from lidar_sim2real.formats.kitti import RAW_CALIBRATION_FILES, USUAL_IMAGE_SIZE, read_calibration
@@ -77,11 +79,14 @@ def frame_number(path: Path) -> int | None:
 
 def find_drives(source: str | Path) -> list[Drive]:
     """Every folder of scans in a folder or zip."""
+    return drives_of(clouds_among(list_files(source), Path(source)))
+
+
+def drives_of(scans: Iterable[Path]) -> list[Drive]:
     folders = defaultdict(list)
-    for path in list_files(source):
-        if path.suffix.lower() in SUFFIXES:
-            folders[path.parent].append(path)
-    return [Drive(_in_time_order(scans)) for scans in folders.values()]
+    for path in scans:
+        folders[path.parent].append(path)
+    return [Drive(_in_time_order(paths)) for paths in folders.values()]
 
 
 def _in_time_order(scans: list[Path]) -> list[Path]:

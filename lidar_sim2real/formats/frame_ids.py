@@ -75,6 +75,8 @@ def time_unit(ids: Sequence[FrameId], rate_hz: float) -> str | None:
     numbers = frame_numbers(ids)
     if unit := unix_unit(numbers):
         return unit
+    if all(number.as_tuple().exponent == -_NANOSECOND_DIGITS for number in numbers):  # as a bag's frames are named
+        return "seconds"
     step = usual_step(numbers)
     whole = all(number == number.to_integral_value() for number in numbers)
     first = ids[numbers.index(min(numbers))]

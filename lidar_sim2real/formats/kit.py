@@ -11,7 +11,8 @@ from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.archive import find_file, list_files
-from lidar_sim2real.formats.clouds import SUFFIXES, frame_name
+from lidar_sim2real.formats.cloud_search import SUFFIXES
+from lidar_sim2real.formats.clouds import frame_name
 from lidar_sim2real.formats.text import read_json, read_rows
 from lidar_sim2real.settings import Settings
 

@@ -1,10 +1,11 @@
 """Recordings: frames in time order, each with its name, its time and the sensor's pose, whatever files say so."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import pairwise
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -19,6 +20,13 @@ _SHORTEST_STEP_S = 0.002
 _SAME_TIME_S = 0.02  # a pose this close to a frame serves, with none on the frame's other side
 _LONGEST_POSE_GAP_S = 1.1
 
+PoseSource = Literal["given", "assumed", "fixed", "estimated"]  # "assumed" fixed, until the scans have been looked at
+_POSE_NOTES = {
+    "assumed": "Without poses or scans, the sensor was taken to be fixed. On a vehicle, give poses= or frames=.",
+    "fixed": "There are no poses, and the scans show no motion, so the sensor was taken to be fixed.",
+    "estimated": "There are no poses, and the sensor moves, so they were estimated from the scans with KISS-ICP.",
+}
+
 
 @dataclass(frozen=True, eq=False)
 class Recording:
@@ -27,15 +35,18 @@ class Recording:
     times_s: np.ndarray  # (N,) rising
     poses: np.ndarray  # (N, 4, 4) float64, sensor to world; identities for a fixed sensor
     note: str | None = None  # where the times come from, if that is not plain
+    pose_source: PoseSource = "given"
+    guessed: tuple[FrameId, ...] = ()  # frames whose estimated poses only continue the motion of their neighbours
 
     def __getitem__(self, rows: slice) -> "Recording":
-        return Recording(self.sequence, self.frames[rows], self.times_s[rows], self.poses[rows], self.note)
+        return replace(self, frames=self.frames[rows], times_s=self.times_s[rows], poses=self.poses[rows])
 
 
 def open_recordings(frames: Frames, poses: str | Path | None, rate_hz: float) -> dict[str, Recording]:
-    """By name. Without `poses` the sensor is fixed. `rate_hz` is how many frame numbers make a second.
+    """By name. `rate_hz` is how many frame numbers make a second.
 
-    Times are the poses' if those rise. Otherwise they come from the frames' names.
+    Times are the poses' if those rise. Otherwise they come from the frames' names, which in a bag are its stamps.
+    Without `poses` the sensor is assumed to be fixed, which `tracking.sensor_motion.with_poses` checks.
     """
     trajectories = {} if poses is None else named_like(find_trajectories(poses), frames)
     if poses is not None and not trajectories:
@@ -67,7 +78,16 @@ def by_recording(items: BySequence[Item], recordings: Mapping[str, Recording]) -
 
 
 def recording_notes(recordings: Mapping[str, Recording]) -> list[str]:
-    return list(dict.fromkeys(recording.note for recording in recordings.values() if recording.note))
+    """Where the times and the poses come from."""
+    notes = []
+    for name, recording in recordings.items():
+        notes += [recording.note, _POSE_NOTES.get(recording.pose_source)]
+        if guessed := recording.guessed:
+            notes.append(
+                f"In sequence {name}, the scans don't show the pose of frame {guessed[0]} ({len(guessed)} in all), "
+                "so the sensor was taken to keep its speed there."
+            )
+    return list(dict.fromkeys(filter(None, notes)))
 
 
 def _recordings(
@@ -79,7 +99,7 @@ def _recordings(
     from_names = f"the frames' names, read as {unit or f'frame numbers, {rate_hz:g} to the second'}"
     note = f"Times come from {from_names}."
     if trajectory is None:
-        yield Recording(sequence, ids, named_s, np.tile(np.eye(4), (len(ids), 1, 1)), note)
+        yield Recording(sequence, ids, named_s, np.tile(np.eye(4), (len(ids), 1, 1)), note, "assumed")
         return
 
     rows = _numbered_rows(trajectory, numbers)

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from lidar_sim2real.errors import InputError
-from lidar_sim2real.formats.archive import list_files
-from lidar_sim2real.formats.clouds import SUFFIXES, FrameFile
+from lidar_sim2real.formats.cloud_search import find_cloud_files
+from lidar_sim2real.formats.clouds import FrameFile, frames_in
 from lidar_sim2real.formats.frame_ids import FrameId, in_time_order
 
 Item = TypeVar("Item")
@@ -18,11 +18,9 @@ APOLLO_SEQUENCE = re.compile(r"result_(.+)_frame", re.IGNORECASE)
 UNNAMED = "frames"
 
 
-def find_sequences(source: str | Path, columns: int | None = None) -> BySequence[FrameFile]:
-    """The clouds in and below a folder or zip. None is opened."""
-    clouds = [FrameFile(path, columns) for path in list_files(source) if path.suffix.lower() in SUFFIXES]
-    if not clouds:
-        raise InputError(f"{source} holds no point clouds ({', '.join(SUFFIXES)}).")
+def find_sequences(source: str | Path, columns: int | None = None, topic: str | None = None) -> BySequence[FrameFile]:
+    """The clouds in and below a folder or zip, or in bags, each of which is a sequence."""
+    clouds = frames_in(find_cloud_files(source), columns, topic)
     return by_sequence((cloud.path, sequence_of(cloud.path), FrameId(cloud.name), cloud) for cloud in clouds)
 
 

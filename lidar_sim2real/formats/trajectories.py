@@ -4,12 +4,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from itertools import filterfalse
 from pathlib import Path
 
 import numpy as np
 
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.archive import exists, list_files
+from lidar_sim2real.formats.bag_storage import ending_of
 from lidar_sim2real.formats.frame_ids import FrameId, frame_numbers
 from lidar_sim2real.formats.sequences import by_sequence, sequence_of
 from lidar_sim2real.formats.text import Row, read_rows
@@ -38,7 +40,7 @@ def read_trajectories(source: str | Path) -> dict[str, Trajectory]:
     """By sequence: from a `233_pose.txt` for each frame, or from one file with a line for each. There may be none."""
     per_frame = []
     found: list[tuple[str, Trajectory]] = []
-    for path in list_files(source):
+    for path in filterfalse(ending_of, list_files(source)):
         is_text = path.suffix.lower() == ".txt"
         if is_text and (own := _FRAME_FILE.fullmatch(path.stem)) and path != Path(source):
             per_frame.append((path, sequence_of(path), FrameId(own[1]), _only_row(path)))

@@ -23,18 +23,20 @@ def coverage(
     min_score: Annotated[float, Field(ge=0, le=1)] = 0.3,
     thorough: bool = False,
     columns: PositiveInt | None = None,
+    topic: str | None = None,
     out: str | Path = "outputs/coverage",
 ) -> Outcome:
     """Measure a detector at a fixed site without labels: how much traffic it boxes, and how many boxes are false.
 
     Args:
         checkpoint: a shipped name or a path. Several in a list are fused.
-        frames: a folder or zip of the site's frames: 16 or more, best some seconds apart.
+        frames: a folder, zip or ROS bag of the site's frames: 16 or more, best some seconds apart.
         kit: a starting kit. Its forbidden frames are left out under any name, and only its range is measured.
         dataset: lumpi says that these are of LUMPI's Measurement4, whose forbidden window then applies without a kit.
         min_score: the score from which a box counts as confident.
         thorough: fuse eight flipped and turned views of each frame.
         columns: values per point in .bin files, where their layout doesn't say.
+        topic: which of a bag's point cloud topics to read, if it has several.
         out: the folder to write to.
 
     Examples:
@@ -44,5 +46,5 @@ def coverage(
 
     out = Path(out)
     check_replaceable(*(out / name for name in RESULTS))
-    files = find_frames(frames, columns)
+    files = find_frames(frames, columns, topic)
     return measure_coverage(Detector.load(checkpoint, thorough), files, Guard(kit, dataset), min_score, out)

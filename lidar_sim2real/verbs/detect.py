@@ -17,6 +17,7 @@ def detect(
     challenge: Literal["lumpi", "apollo"] = "lumpi",
     thorough: bool = False,
     columns: PositiveInt | None = None,
+    topic: str | None = None,
     shard: NonNegativeInt = 0,
     shards: PositiveInt = 1,
     out: str | Path = "outputs/detect",
@@ -25,10 +26,11 @@ def detect(
 
     Args:
         checkpoint: lumpi (roadside rigs), street (a sensor on a vehicle) or a path. Several in a list are fused.
-        frames: a point cloud, or a folder or zip of them.
+        frames: a point cloud, a folder or zip of them, or a ROS bag.
         challenge: whose layout to write: predictions.json for lumpi, detection_result/ for apollo.
         thorough: fuse eight flipped and turned views of each frame, for slower and better detection.
         columns: values per point in .bin files, where their layout doesn't say.
+        topic: which of a bag's point cloud topics to read, if it has several.
         shard: which of `shards` jobs this is, from 0.
         shards: how many jobs share the work and the `out` folder.
         out: the folder to write to.
@@ -41,7 +43,7 @@ def detect(
     from lidar_sim2real.report.notes import refusal_notes
 
     out = Path(out)
-    layout = ResultFolder(frames, columns) if challenge == "apollo" else PredictionsFile(frames, columns)
+    layout = (ResultFolder if challenge == "apollo" else PredictionsFile)(frames, columns, topic)
     written = [out / name for name in layout.names]
     storage.check_replaceable(*written)
 

@@ -24,6 +24,7 @@ def flow(
     deskew: bool = True,
     reference: str | Path | None = None,
     columns: int | None = None,
+    topic: str | None = None,
     out: str | Path = "outputs/flow",
 ) -> Outcome:
     """Estimate the camera's optical flow from two LiDAR scans, or along a drive.
@@ -31,7 +32,7 @@ def flow(
     Args:
         first: the earlier scan: a point cloud, or a 64 × 384 × 2 grid of range and reflectivity as .npy.
         second: the next scan.
-        frames: instead of two scans, a folder of one or more drives.
+        frames: instead of two scans, a folder of one or more drives, or a ROS bag.
         calib: a KITTI calibration in the raw, object or tracking layout. By default, the one beside the scans.
         checkpoint: flow, geometry (no network), or the path of a checkpoint.
         full_image: give the whole image instead of its bottom 256 × 1224 pixels.
@@ -40,6 +41,7 @@ def flow(
         deskew: correct for motion during the sweep. Turn it off for compensated scans, such as KITTI Odometry's.
         reference: the true flow of one pair, as KITTI PNG or .flo, to score against.
         columns: float32 values a point in .bin files, where their length or folder doesn't tell.
+        topic: which of a bag's point cloud topics to read, if it has several.
         out: the folder to write to.
 
     Examples:
@@ -47,17 +49,17 @@ def flow(
         lidar-sim2real flow frames=kitti/2011_09_26/2011_09_26_drive_0005_sync full_image=true
     """
     if first and second and not frames:
-        pairs = {"flow": (Path(first), Path(second))}
+        pairs = {"flow": (FrameFile(Path(first), columns), FrameFile(Path(second), columns))}
         results = [f"flow{ending}" for ending in ENCODERS]
     elif frames and not (first or second or reference):
-        pairs = {f"flow/{name}": pair for name, pair in drive_pairs(frames).items()}
+        pairs = {f"flow/{name}": pair for name, pair in drive_pairs(frames, columns, topic).items()}
         results = ["flow"]
     else:
         raise InputError("Give either first= and second= (with reference=, if you have one), or frames= for a drive.")
     written = [Path(out) / name for name in results]
     storage.check_replaceable(*written)
     truth = read_truth(reference) if reference else None
-    scans = [(FrameFile(earlier, columns), FrameFile(later, columns)) for earlier, later in pairs.values()]
+    scans = list(pairs.values())
     estimates = FlowEstimator.load(checkpoint).along(PairFiles(scans, calib, image_size, grid_only, deskew), full_image)
     scorer = Scorer()
     with storage.results(out, results) as staged:

@@ -23,18 +23,20 @@ def twin(
     dataset: Dataset | None = None,
     bounds_m: Bounds | None = None,
     columns: PositiveInt | None = None,
+    topic: str | None = None,
     seed: NonNegativeInt = 0,
     out: str | Path = "outputs/twin",
 ) -> Outcome:
     """Fit a digital twin of a fixed site to its unlabelled frames.
 
     Args:
-        real: a folder or zip of the site's frames: 16 or more, best some seconds apart.
+        real: a folder, zip or ROS bag of the site's frames: 16 or more, best some seconds apart.
         sensor: the rig that recorded them: a preset, a YAML file or LUMPI's meta.json.
         kit: a starting kit, whose forbidden frames are left out under any name.
         dataset: lumpi says that these are of LUMPI's Measurement4, whose forbidden window then applies without a kit.
         bounds_m: the lowest x, y and z to model, then the highest. By default the kit's range, or all of the frames.
         columns: the number of values for each point in a .bin file, where that is ambiguous.
+        topic: which of a bag's point cloud topics to read, if it has several.
         seed: fixes the simulations that calibrate the twin.
         out: the folder to write to. Give it to `simulate` as twin=.
 
@@ -43,5 +45,7 @@ def twin(
     """
     out = Path(out)
     check_replaceable(*(out / name for name in RESULTS))
-    fitted = fit_twin(find_frames(real, columns), Guard(kit, dataset), Rig.load(sensor), bounds_m, seed, reuse_from=out)
+    fitted = fit_twin(
+        find_frames(real, columns, topic), Guard(kit, dataset), Rig.load(sensor), bounds_m, seed, reuse_from=out
+    )
     return write_twin(fitted, out)

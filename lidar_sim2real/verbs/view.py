@@ -27,6 +27,7 @@ def view(
     size_px: Annotated[int, Field(ge=100, le=4000)] = 900,
     rate_hz: Annotated[float, Field(ge=0.1, le=50)] = 5,
     columns: int | None = None,
+    topic: str | None = None,
     out: str | Path = "outputs/view",
 ) -> Outcome:
     """Look at frames with their boxes or tracks, in a 3D window or as pictures.
@@ -34,7 +35,7 @@ def view(
     In the window, the arrow keys step through the frames, Space plays and Q closes. It needs the 'viewer' extra.
 
     Args:
-        frames: a point cloud, or a folder or zip of them. A whole data set's folder brings its labels along.
+        frames: a point cloud, a folder or zip of them, or a ROS bag. A whole data set's folder brings its labels along.
         boxes: detections, coloured by class: predictions.json, a submission or detection_result.
         tracks: tracks, coloured by id: tracking_result or its zip.
         labels: drawn in white, from a simulated set, Apollo, KITTI, LUMPI, UT-LUMPI or a detection_gt.json.
@@ -46,6 +47,7 @@ def view(
         size_px: the longer side of pictures.
         rate_hz: frames a second, in a GIF and when playing.
         columns: float32 values a point in .bin files, where their length or folder doesn't tell.
+        topic: which of a bag's point cloud topics to read, if it has several.
         out: the folder for pictures.
 
     Examples:
@@ -56,7 +58,7 @@ def view(
         raise InputError("Give either boxes= or tracks=, not both.")
     if extent_m and not (extent_m[0] < extent_m[2] and extent_m[1] < extent_m[3]):
         raise InputError("extent_m must be [x min,y min,x max,y max], with each minimum below its maximum.")
-    everything = find_frames(frames, columns)
+    everything = find_frames(frames, columns, topic)
     if not (chosen := everything[start:][:count]):
         raise InputError(f"start={start} skips all {len(everything)} frames of {frames}.")
     notes: list[str] = []

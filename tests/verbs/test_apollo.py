@@ -7,6 +7,7 @@ import zipfile
 
 import numpy as np
 import pytest
+from bag_files import write_bag
 from PIL import Image
 
 from lidar_sim2real import detect, score, simulate, submit, track, validate
@@ -150,11 +151,11 @@ def test_track_reads_what_sharded_detect_and_simulate_write(tmp_path):
     assert (tmp_path / "out/tracking_result/frames_2/000003.txt").is_file()
 
 
-def test_an_entry_without_poses_needs_a_fixed_sensor_and_plausible_frames(simulated, tmp_path):
+def test_an_entry_without_poses_needs_frames_that_are_plausible_and_fit_together(simulated, tmp_path):
     points = read_cloud(next(simulated.rglob("0.pcd")))[::3, :3]
     (tmp_path / "run").mkdir()
     np.save(tmp_path / "run/scan_01.npy", points)
-    for second, cause in ((points - (1, 0, 0), "sensor moves between frames scan_01 and"), (1000 * points, "metres")):
+    for second, cause in ((points * (1, -1, 1), "don't show where it is at frame scan_02"), (1000 * points, "metres")):
         np.save(tmp_path / "run/scan_02.npy", second)
         with pytest.raises(InputError, match=cause):
             submit(challenge="apollo", frames=tmp_path / "run", out=tmp_path / "out")
@@ -162,6 +163,20 @@ def test_an_entry_without_poses_needs_a_fixed_sensor_and_plausible_frames(simula
     np.save(tmp_path / "run/scan_02.npy", points[::2])
     submit(challenge="apollo", frames=tmp_path / "run", out=tmp_path / "out")
     assert (tmp_path / "out/tracking_result/run/scan_02.txt").read_text()
+
+
+def test_the_verbs_follow_a_moving_sensor_through_a_bag(simulated, tmp_path):
+    points = read_cloud(next(simulated.rglob("0.pcd")))[::3, :3]
+    stamps = [1_700_000_000 * 10**9 + n * 10**8 for n in range(4)]
+    bag = write_bag(tmp_path / "drive.bag", [points - (1.2 * n, 0, 0) for n in range(4)], stamps)
+    entry = submit(challenge="apollo", frames=bag, out=tmp_path / "entry")
+    detect(checkpoint="street", frames=bag, out=tmp_path / "boxes")
+    tracked = track(detections=tmp_path / "boxes", frames=bag, animate=False, out=tmp_path / "tracks")
+    for outcome, folder in ((entry, "entry"), (tracked, "tracks")):
+        assert any("estimated from the scans" in note for note in outcome.notes)
+        states = np.genfromtxt(tmp_path / folder / "tracks.csv", delimiter=",", names=True)
+        driven_m = 12 * (states["time_s"] - 1_700_000_000)
+        assert driven_m.max() > 3 and states["world_x"] - states["x"] == pytest.approx(driven_m, abs=0.1)
 
 
 def test_submit_packs_what_score_and_validate_measure_alike(simulated, tmp_path):

@@ -21,22 +21,24 @@ class Apollo(Challenge):
         reference: str | Path | None = None,
         thorough: bool = False,
         columns: PositiveInt | None = None,
+        topic: str | None = None,
         out: Path,
     ) -> Outcome:
         """Detect and track every frame, pack both uploads, and score them if there are labels.
 
         Args:
-            frames: the scans, a folder or zip with a folder for each sequence.
-            poses: the sensor's poses, if they don't lie with the frames. Only a fixed sensor needs none.
+            frames: the scans, a folder or zip with a folder for each sequence, or ROS bags.
+            poses: the sensor's poses, if they don't lie with the frames. Without any, they are estimated.
             checkpoint: a shipped name or a path, by default street. Several in a list are fused.
             reference: labels to score against.
             thorough: fuse flipped and turned views of each frame, for slower and better detection.
             columns: values per point in .bin files, where their layout doesn't say.
+            topic: which of a bag's point cloud topics to read, if it has several.
             out: the folder to write to.
         """
         from lidar_sim2real.challenges.apollo.entry import build_entry
 
-        return build_entry(frames, poses, checkpoint or "street", reference, thorough, columns, Path(out))
+        return build_entry(frames, poses, checkpoint or "street", reference, thorough, columns, topic, Path(out))
 
     def score(self, *, submission: Path, reference: Path, out: Path) -> Outcome:
         """Score a result folder or its zip, or a folder that holds both."""

@@ -6,8 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from lidar_sim2real import progress, storage
 from lidar_sim2real.challenges.apollo import files, report, rules
 from lidar_sim2real.challenges.apollo.score import labels_for, read_reference, score_results
@@ -23,7 +21,7 @@ from lidar_sim2real.report.notes import found_note, refusal_notes
 from lidar_sim2real.report.page import Report, write_report
 from lidar_sim2real.tracking.config import Tracking
 from lidar_sim2real.tracking.recordings import track_recordings
-from lidar_sim2real.tracking.sensor_motion import has_moved, scenery_plan
+from lidar_sim2real.tracking.sensor_motion import with_poses
 from lidar_sim2real.tracking.tracker import Tracker
 
 if TYPE_CHECKING:
@@ -32,7 +30,6 @@ if TYPE_CHECKING:
 _SUMMARIES = (files.SCORES, "report.html")
 _PROVENANCE = "provenance.json"
 _ENTRY = (*files.DETECTION_FILES, *files.TRACK_FILES, levelling.FILE_NAME, _PROVENANCE, *_SUMMARIES)
-_MOTION_SAMPLES = 6
 _MOST_ODD_SHARE = 0.02  # of a sequence's frames: a passing lorry may cover the sensor
 
 
@@ -43,12 +40,13 @@ def build_entry(
     reference: str | Path | None,
     thorough: bool,
     columns: int | None,
+    topic: str | None,
     out: Path,
 ) -> Outcome:
     """As `Apollo.submit`."""
     storage.check_replaceable(*(out / name for name in _ENTRY))
     settings = Tracking(scores="calibrated")
-    sequences = find_sequences(frames, columns)
+    sequences = find_sequences(frames, columns, topic)
     poses = poses or (frames if find_trajectories(frames) else None)
     recordings = open_recordings(sequences, poses, settings.rate_hz)
     clouds = by_recording(sequences, recordings)
@@ -57,9 +55,6 @@ def build_entry(
     from lidar_sim2real.detection.detector import Detector
 
     detector = Detector.load(checkpoint, thorough=thorough)
-    if poses is None:
-        for name, sequence in clouds.items():
-            _require_fixed_sensor(detector, name, list(sequence.values()))
     first_cloud = each_frame(clouds)[0]
     (first,) = detector.detect_each([first_cloud], FrameFile.read)
     Tracker().update(as_results(first.boxes))  # compiles, before the clock starts
@@ -68,6 +63,7 @@ def build_entry(
     found = each_frame(_detect(detector, clouds))
     detections = shaped_like(clouds, (as_results(frame.boxes) for frame in found))
     levellings = shaped_like(clouds, (frame.levelling for frame in found))
+    recordings = {name: with_poses(each, clouds[name], detections[name]) for name, each in recordings.items()}
     tracks = track_recordings(recordings, detections, settings, levellings)
     with storage.results(out, _ENTRY) as staged:
         files.write_results(staged, apollo.DETECTIONS, detections)
@@ -84,8 +80,6 @@ def build_entry(
             rules.rate_note(rate_hz),
             *recording_notes(recordings),
         ]
-        if poses is None:
-            notes.append("There are no poses, and the scans show no motion, so the sensor was taken to be fixed.")
         provenance = detector.provenance.model_dump(mode="json")
         pictures = report.beside_simulated(first.levelling.points(first_cloud.read()), detector.simulation)
         pictures += report.frame_pictures(tracks, labels, clouds)
@@ -132,23 +126,3 @@ def _detect(detector: "Detector", clouds: BySequence[FrameFile]) -> BySequence["
                 f"Of sequence {name}'s {len(sequence)} frames, {len(refusals)} can't be used. {refusals[0]}"
             )
     return found
-
-
-def _require_fixed_sensor(detector: "Detector", name: str, clouds: list[FrameFile]) -> None:
-    """From frames that are spread over the sequence, so that a slow or late start shows too."""
-    sample = [clouds[row] for row in np.unique(np.linspace(0, len(clouds) - 1, _MOTION_SAMPLES).round().astype(int))]
-    found = zip(sample, detector.detect_each(sample, FrameFile.read), strict=True)
-    usable = {cloud: detections for cloud, detections in found if not detections.refusal}
-    common = next(iter(usable.values())).levelling
-    plans = {
-        cloud.name: scenery_plan(common.points(cloud.read()), common.to_level(detections.boxes))
-        for cloud, detections in usable.items()
-    }
-    first, *later = plans
-    for other in later:
-        if has_moved(plans[first], plans[other]):
-            raise InputError(
-                f"The sensor moves between frames {first} and {other} of sequence {name}, and there are no poses to "
-                "track with. Give poses=: the contest's, or TUM or KITTI files such as LiDAR odometry writes. "
-                "For detections alone, use the detect verb."
-            )

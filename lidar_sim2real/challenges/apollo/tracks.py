@@ -1,19 +1,29 @@
 """Tracking stored detections into the contest's layout, and scoring the tracks by its rules."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from lidar_sim2real import storage
 from lidar_sim2real.challenges.apollo import files
 from lidar_sim2real.challenges.apollo.score import labels_for, score_results
+from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats import apollo, levelling
+from lidar_sim2real.formats.clouds import FrameFile
 from lidar_sim2real.formats.detections import read_detections
-from lidar_sim2real.formats.recordings import by_recording, find_trajectories, open_recordings, recording_notes
-from lidar_sim2real.formats.sequences import each_frame
+from lidar_sim2real.formats.recordings import (
+    Recording,
+    by_recording,
+    find_trajectories,
+    open_recordings,
+    recording_notes,
+)
+from lidar_sim2real.formats.sequences import BySequence, each_frame
 from lidar_sim2real.formats.text import json_bytes
 from lidar_sim2real.outcome import Outcome
 from lidar_sim2real.report.notes import counted
 from lidar_sim2real.tracking.config import Tracking
 from lidar_sim2real.tracking.recordings import track_recordings
+from lidar_sim2real.tracking.sensor_motion import with_poses
 
 _RESULTS = (*files.TRACK_FILES, levelling.FILE_NAME, files.SCORES)
 
@@ -21,6 +31,7 @@ _RESULTS = (*files.TRACK_FILES, levelling.FILE_NAME, files.SCORES)
 def write_tracks(
     source: str | Path,
     poses: str | Path | None,
+    scans: BySequence[FrameFile] | None,
     reference: str | Path | None,
     settings: Tracking,
     offline: bool,
@@ -37,6 +48,9 @@ def write_tracks(
     detections = by_recording(stored.boxes, recordings)
     levellings = by_recording(stored.levellings, recordings) if stored.levellings else None
     labels = labels_for(recordings, stored.boxes, reference) if reference else None
+    if scans and poses is None:
+        clouds = _scans_of(recordings, scans)
+        recordings = {name: with_poses(each, clouds[name], detections[name]) for name, each in recordings.items()}
 
     tracks = track_recordings(recordings, detections, settings, levellings, offline=offline)
     ids = {(name, id_) for name, frames in tracks.items() for boxes in frames.values() for id_ in boxes.ids.tolist()}
@@ -45,8 +59,6 @@ def write_tracks(
         *files.unscored_notes(tracks, kept_in=files.STATES),
         *recording_notes(recordings),
     ]
-    if poses is None:
-        notes.append("Without poses, the sensor was taken to be fixed. On a vehicle, give poses=.")
     if offline:
         notes.append("These tracks are offline: they use later frames, which the contest does not allow.")
     scores: dict[str, float | None] = {}
@@ -67,3 +79,13 @@ def write_tracks(
         if labels:
             (staged / files.SCORES).write_bytes(json_bytes(scores))
     return Outcome(written, scores, notes)
+
+
+def _scans_of(recordings: Mapping[str, Recording], scans: BySequence[FrameFile]) -> BySequence[FrameFile]:
+    clouds = by_recording(scans, recordings)
+    for name, recording in recordings.items():
+        if missing := [frame for frame in recording.frames if frame not in clouds.get(name, ())]:
+            raise InputError(
+                f"frames= has no scan for frame {missing[0]} of sequence {name}. Give the scans that were detected."
+            )
+    return clouds

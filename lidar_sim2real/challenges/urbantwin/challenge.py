@@ -46,6 +46,7 @@ class UrbanTwin(Challenge):
         reference: str | Path | None = None,
         thorough: bool = False,
         columns: int | None = None,
+        topic: str | None = None,
         seed: NonNegativeInt = 0,
         out: Path,
     ) -> Outcome:
@@ -61,6 +62,7 @@ class UrbanTwin(Challenge):
             reference: what to score against, by default the kit's own reference.
             thorough: fuse flipped and turned views of each frame, for slower and better detection.
             columns: the number of values for each point in the .bin files of real, where that is ambiguous.
+            topic: which of a bag's point cloud topics to read, if it has several.
             seed: fixes the twin, the training and the submitted frames.
             out: the folder to write to.
         """
@@ -85,7 +87,7 @@ class UrbanTwin(Challenge):
             from lidar_sim2real.challenges.urbantwin.training import train_for_track
 
             settings = DetectionExperiment.load(experiment or "lumpi")
-            real_frames = find_frames(real, columns) if real else []
+            real_frames = find_frames(real, columns, topic) if real else []
             track = truth.track if truth else demo.demo_track()
             checkpoint, notes = train_for_track(settings, track, guard, real_frames, seed, out)
             packages = sorted(settings.model.packages())

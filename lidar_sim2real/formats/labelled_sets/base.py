@@ -11,7 +11,8 @@ import numpy as np
 
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.archive import list_files
-from lidar_sim2real.formats.clouds import SUFFIXES, FrameFile
+from lidar_sim2real.formats.cloud_search import clouds_among
+from lidar_sim2real.formats.clouds import FrameFile
 from lidar_sim2real.formats.kitti_labels import Visibility
 from lidar_sim2real.geometry.boxes import Boxes
 from lidar_sim2real.geometry.projection import Camera
@@ -76,7 +77,7 @@ class Layout(ABC):
 
     def clouds(self) -> list[FrameFile]:
         """For a point format of your own, return subclasses of `FrameFile` with their own `read`."""
-        return [FrameFile(path, self.columns) for path in self.files if path.suffix.lower() in SUFFIXES]
+        return [FrameFile(path, self.columns) for path in clouds_among(self.files, self.folder)]
 
     @cached_property
     def files(self) -> list[Path]:
