@@ -67,9 +67,9 @@ def map_in_processes(
 ) -> Iterator[Result]:
     """As `map`, in worker processes. `function` must not use torch, whose threads don't survive a fork.
 
-    On Linux the workers are forked, so they inherit `function` and the kernels compiled so far. Don't cast rays
-    just before: Embree's threads may still hold a lock, and a worker that casts rays would wait for it for ever.
-    Elsewhere a worker starts by running the user's script again, so there are none unless `workers` says so.
+    On Linux the workers are forked, so they inherit `function` and the kernels compiled so far. Call it once
+    beforehand, or on a first run each worker compiles its kernels. Elsewhere a worker starts by running the user's
+    script again, so there are none unless `workers` says so.
     """
     count = length_hint(items, sys.maxsize)
     if workers is None:

@@ -76,6 +76,8 @@ def save_set(
 
 
 def _store_scenes(generator: Generator, settings: SetSettings, parts: Parts, scenes: list[int], workers: int) -> None:
+    if min(workers, len(scenes)) > 1:
+        next(_scene_files(generator, settings, scenes[0]))  # compiles the kernels, once for all the workers
     stored = map_in_processes(partial(_store_scene, generator, settings, parts), scenes, workers)
     for _ in progress.track(stored, "Simulating scenes", len(scenes)):
         pass

@@ -140,7 +140,7 @@ class Scene:
             repeats = self.rig.mount == "fixed" and scanner.lidar.scan != "rosette"
             hits = self.cast(moment, rays, scanner.pose, (index, sector) if repeats else None)
             if index == 0 and self._body_tracer:
-                self._body_tracer.overlay(self._sensor_rng, hits, rays.directions)
+                self._body_tracer.overlay(self._sensor_rng, hits, np.zeros_like(rays.directions), rays.directions)
             self._surfaces.add_strays(self._sensor_rng, hits)
             points, sources = self._surfaces.returns(
                 self._sensor_rng, scanner, rows, hits, shades, compensation, self._bounds_m
@@ -178,7 +178,7 @@ class Scene:
             origins, directions, hits = self._backgrounds[key]
         else:
             origins, directions = into_world(rays, view)
-            hits = self._scenery_tracer.trace(self._sensor_rng, origins.copy(), directions.copy())
+            hits = self._scenery_tracer.trace(self._sensor_rng, origins, directions)
         if key is not None:
             self._backgrounds[key] = origins, directions, hits
             hits = hits.view(np.uint8).copy().view(hits.dtype)  # far quicker than copying field by field

@@ -16,6 +16,7 @@ from lidar_sim2real.geometry.levelling import Levelling
 from lidar_sim2real.geometry.points import crop, without_null_returns
 from lidar_sim2real.kinds import STAND_INS, Kind, class_for, kind_of
 from lidar_sim2real.metrics.labelled import predictions_in
+from lidar_sim2real.processes import map_in_processes
 from lidar_sim2real.simulation.config import LabelConvention, Rig, Simulation
 from lidar_sim2real.simulation.generator import Generator
 from lidar_sim2real.simulation.scene import Scene
@@ -55,7 +56,8 @@ def frames_like_the_kit(
         scene = generator.scene(index)
         return [_frame_like_the_kit(scene, levelling, track) for _ in range(per_scene)]
 
-    yield from chain.from_iterable(map(frames_of, scenes))
+    yield from frames_of(scenes[0])  # compiles the kernels, once for all the workers
+    yield from chain.from_iterable(map_in_processes(frames_of, scenes[1:]))
 
 
 def _frame_like_the_kit(scene: Scene, levelling: Levelling, track: Track) -> LabelledFrame:

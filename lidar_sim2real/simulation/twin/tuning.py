@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.sparse import coo_array, csr_array
 
-from lidar_sim2real.processes import map_in_threads
+from lidar_sim2real.processes import map_in_processes, map_in_threads
 from lidar_sim2real.simulation.assets.mesh import Mesh
 from lidar_sim2real.simulation.config import Rig, Simulation
 from lidar_sim2real.simulation.scene import Scene, SimulatedFrame
@@ -207,7 +207,7 @@ class SimulatorTuner:
             scene = Scene(np.random.default_rng(seed), self._simulation, environment, self.rig)
             return measure(scene.scan(scene.snapshot()) for _ in range(_FRAMES_PER_SCENE))
 
-        return map(measure_scene, self._seeds.spawn(scenes))
+        return map_in_processes(measure_scene, self._seeds.spawn(scenes))
 
 
 def sensors_xy(rig: Rig) -> np.ndarray:
