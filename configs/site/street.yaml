@@ -3,11 +3,13 @@ default_sensor: kitti
 default_labels: kitti
 side_roads: [0.45, 0.45]
 road_length_m: 100
-lanes: [1, 2]
+lanes: [1, 3]
 pavement_m: [1.5, 5]
-rural: 0.22
+rural: 0.18
 parking: 0.6
+queues: 0.12
 vehicles_per_km: [4, 35]
-riders_per_km: [3, 25]
-people_per_km: [10, 60]
-stretch: {car: [0.9, 0.92, 1]}  # KITTI's published median car is 3.9 × 1.63 m
+riders_per_km: [5, 35]
+people_per_km: [10, 90]
+mix: {car: 68, small_van: 7, van: 8, truck: 12, bus: 5, bicycle: 64, motorcycle: 36, person: 1}
+regions: {europe: 55, america: 25, asia: 20}

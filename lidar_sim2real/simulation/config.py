@@ -220,6 +220,9 @@ class UserMesh(Settings):
     scale: Annotated[float, Field(gt=0, le=1000)] = 1
 
 
+Region = Literal["europe", "america", "asia"]
+
+
 class Site(Preset):
     """A family of procedural places. Each scene draws its own values from the spans."""
 
@@ -237,6 +240,7 @@ class Site(Preset):
     speed_m_s: SpanOf[Annotated[float, Field(ge=0, le=70)]] = (6, 15)
     rural: Share = 0  # the share of scenes with verges, guard rails and woods for pavements and houses
     parking: Share = 0.5  # the share of kerbs with parked cars
+    queues: Share = 0  # the share of roads on which traffic has built up
     hills: Annotated[float, Field(ge=0, le=10)] = 1
     clutter: Annotated[float, Field(ge=0, le=20)] = 1
     vehicles_per_km: SpanOf[Annotated[float, Field(ge=0, le=500)]] = (10, 50)  # of lane
@@ -254,7 +258,9 @@ class Site(Preset):
             "person": 1,
         }
     )
-    # For a fleet larger or smaller than today's European one.
+    # Each scene draws its vehicles from one region's fleet.
+    regions: dict[Region, Weight] = Field(default={"europe": 1})
+    # For a fleet larger or smaller than today's.
     stretch: dict[Kind, tuple[Factor, Factor, Factor]] = Field(default_factory=dict)
     glass: bool = True
     porous_plants: bool = True
@@ -266,6 +272,8 @@ class Site(Preset):
     def _can_be_built(self) -> Self:
         if not any(self.mix.values()):
             raise ValueError("`mix` must give at least one kind a share above 0")
+        if not any(self.regions.values()):
+            raise ValueError("`regions` must give at least one region a share above 0")
         if excess := self.excess(self.road_length_m):
             raise ValueError(excess)
         return self

@@ -1,6 +1,8 @@
 """Random choices that keep their options' types, which NumPy's `choice` turns into its own."""
 
+from bisect import bisect
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import TypeVar
 
 import numpy as np
@@ -13,5 +15,5 @@ def pick(rng: np.random.Generator, options: Sequence[Option]) -> Option:
 
 
 def pick_weighted(rng: np.random.Generator, weights: Mapping[Option, float]) -> Option:
-    totals = np.cumsum(list(weights.values()))
-    return list(weights)[np.searchsorted(totals, rng.random() * totals[-1], side="right")]
+    totals = list(accumulate(weights.values()))
+    return list(weights)[bisect(totals, rng.random() * totals[-1])]

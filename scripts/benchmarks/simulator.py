@@ -46,10 +46,12 @@ def main() -> None:
     parser.add_argument("--data", help="not needed")
     parser.add_argument("--scenes", type=int, default=8)
     count = parser.parse_args().scenes
-    for number in range(catalogue.VARIANTS):  # a long run builds each shape once
-        for build, names in ((catalogue.road_user, catalogue.ROAD_USERS), (catalogue.scenery, catalogue.SCENERY)):
-            for name in names:
-                build(name, number)
+    for name, variants in catalogue.ROAD_USER_VARIANTS.items():  # a long run builds each shape once
+        for number in range(variants):
+            catalogue.road_user(name, number)
+    for name in catalogue.SCENERY:
+        for number in range(catalogue.SCENERY_VARIANTS):
+            catalogue.scenery(name, number)
     print("| Frames | Ours, a second | Open3D, a second | Ratio |\n|---|---|---|---|")
     for name, (site, density, per_scene) in CASES.items():
         generator = Generator(Simulation(site=site, seed=11))

@@ -124,7 +124,10 @@ def test_hugging_labels_are_smaller_and_a_convention_can_be_fitted(lumpi_frames)
     def median_car(found):
         return np.median(np.concatenate([f.boxes.values[f.boxes.names == "Car", 3:6] for f in found]), axis=0)
 
-    assert (median_car(frames(5, site="street", labels="apollo")) < median_car(frames(5, site="street"))).all()
+    hugging = LabelConvention.load("apollo")
+    true = hugging.replace(kinds={kind: rule.replace(hug=0) for kind, rule in hugging.kinds.items()})
+    hugged_car, true_car = (median_car(frames(5, site="street", labels=labels)) for labels in (hugging, true))
+    assert (hugged_car < true_car).all()
     fitted = fit_convention(LabelConvention.load("kitti"), [f.boxes[f.boxes.names != "Van"] for f in lumpi_frames])
     np.testing.assert_allclose(fitted.kinds["car"].size_m, median_car(lumpi_frames))
 

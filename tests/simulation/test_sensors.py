@@ -92,7 +92,8 @@ def test_the_vehicles_own_body_is_seen_and_not_labelled():
 
 def test_bad_weather_darkens_the_road_and_puts_points_in_the_air():
     dry, wet = (scene_of("kitti", density=1, bad_weather_share=share) for share in (0, 1))
-    dry, wet = (scene.scan(scene.snapshot()) for scene in (dry, wet))
+    moment = dry.snapshot()
+    dry, wet = (scene.scan(moment) for scene in (dry, wet))
     in_air = [((f.points[:, 2] > -1) & (np.abs(f.points[:, :2]) < (2.7, 1)).all(axis=1)).sum() for f in (dry, wet)]
     assert len(wet.points) < len(dry.points) and in_air[0] == 0 < in_air[1]
 

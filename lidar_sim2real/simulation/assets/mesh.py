@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,11 +19,10 @@ class Mesh:
 
     @staticmethod
     def join(parts: Sequence["Mesh"]) -> "Mesh":
-        starts = np.cumsum([0, *(len(part.vertices) for part in parts[:-1])], dtype=np.int32)
-        offsets = np.repeat(starts, [len(part.triangles) for part in parts])
+        starts = accumulate((len(part.vertices) for part in parts), initial=0)
         return Mesh(
             np.concatenate([part.vertices for part in parts], dtype=np.float32),
-            np.concatenate([part.triangles for part in parts], dtype=np.int32) + offsets[:, None],
+            np.concatenate([part.triangles + next(starts) for part in parts], dtype=np.int32),
             np.concatenate([part.materials for part in parts]),
         )
 
@@ -30,11 +30,18 @@ class Mesh:
         return Mesh(vertices, self.triangles, self.materials)
 
     def placed(
-        self, position: ArrayLike = (0, 0, 0), yaw: float = 0.0, scale: ArrayLike = 1.0, roll: float = 0.0
+        self,
+        position: ArrayLike = (0, 0, 0),
+        yaw: float = 0.0,
+        scale: ArrayLike = 1.0,
+        roll: float = 0.0,
+        pitch: float = 0.0,
     ) -> "Mesh":
         """Scaled, then turned, then moved."""
-        linear = make_pose(yaw=yaw, roll=roll)[:3, :3] * scale
-        return self.with_vertices(self.vertices @ linear.T + position)
+        vertices = self.vertices * scale
+        if yaw or pitch or roll:
+            vertices = vertices @ make_pose(yaw=yaw, pitch=pitch, roll=roll)[:3, :3].T
+        return self.with_vertices(vertices + position)
 
     def bounds(self) -> np.ndarray:
         """(2, 3): the lowest and the highest corner."""

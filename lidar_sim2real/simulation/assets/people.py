@@ -1,112 +1,175 @@
-"""Articulated people, on foot or posed on a saddle."""
+"""People who stand, walk, run, stoop or sit, and what they wear, carry and push."""
 
-from collections.abc import Sequence
+import math
 
 import numpy as np
 from numpy.random import Generator
 
+from lidar_sim2real.simulation.assets.bodywork import wheels
+from lidar_sim2real.simulation.assets.cycles import parked_bicycle
+from lidar_sim2real.simulation.assets.figures import ANKLE_M, LEG_M, SIDES, STATURE_M, Pose, figure, neck_of
 from lidar_sim2real.simulation.assets.materials import Material as M
 from lidar_sim2real.simulation.assets.mesh import Asset, Mesh
-from lidar_sim2real.simulation.assets.primitives import block, column, ellipsoid, roughened, tube
-from lidar_sim2real.simulation.assets.vehicles import wheels
+from lidar_sim2real.simulation.assets.primitives import block, column, ellipsoid, pair, tube
 from lidar_sim2real.simulation.sampling import pick, pick_weighted
 
-# Every figure is modelled at this height, and scaled afterwards.
-STATURE_M = 1.75
-THIGH_M = 0.43
-SHIN_M = 0.44
-UPPER_ARM_M = 0.30
-FOREARM_M = 0.33
-TRUNK_M = 0.53
+ADULT_STATURE_M = (1.74, 0.095)  # the mean and the standard deviation, in shoes
+CHILD_STATURE_M = (1.0, 1.5)
+CHILD_SHARE = 0.07
+RUNNING_SHARE = 0.05  # of those who move
+LONG_CLOTHES_SHARE = 0.22
+BURDENS = {
+    "none": 62, "bag": 12, "shoulder_bag": 12, "umbrella": 3, "suitcase": 2.5, "stick": 1.5, "dog": 1,
+    "pram": 2.5, "trolley": 1, "bicycle": 2.5,
+}  # fmt: skip
+# The lowest and the highest place of a hand: forwards, outwards and upwards from the neck.
+_HANDS = {
+    "pocket": ((0.03, 0.15, -0.58), (0.12, 0.2, -0.48)),
+    "chest": ((0.18, -0.05, -0.36), (0.34, 0.14, -0.15)),
+    "ear": ((0.06, 0.1, 0.05), (0.14, 0.14, 0.14)),
+    "pushing": ((0.3, 0.16, -0.48), (0.45, 0.22, -0.4)),
+    "reaching": ((0.25, 0.15, -0.4), (0.5, 0.4, 0.1)),
+}
 
 
-def _hanging(angle: float) -> np.ndarray:
-    """A unit vector, swung forward from straight down."""
-    return np.array([np.sin(angle), 0, -np.cos(angle)])
+def _hand(rng: Generator, hold: str, side: int, swing: float) -> np.ndarray:
+    """From the neck."""
+    if hold in _HANDS:
+        return rng.uniform(*_HANDS[hold]) * (1, side, 1)
+    angle = rng.normal(0.08 + swing, 0.08)
+    return np.array([0.61 * math.sin(angle), side * rng.uniform(0.21, 0.31), -0.05 - 0.61 * math.cos(angle)])
 
 
-def _bend(root: np.ndarray, tip: np.ndarray, reach: float, forward: float) -> np.ndarray:
-    """The knee or elbow between two joints."""
-    span = tip - root
-    distance = float(np.linalg.norm(span))
-    bulge = np.sqrt(max(reach**2 - distance**2, 0)) / 2
-    return (root + tip) / 2 + forward * bulge * np.array([-span[2], 0, span[0]]) / distance
+def _hands(rng: Generator, neck: np.ndarray, swing: float = 0, hold: str | None = None) -> np.ndarray:
+    both = hold or pick_weighted(rng, {"hanging": 72, "pocket": 14, "chest": 14})
+    holds = [both, both]
+    if not hold and rng.random() < 0.25:
+        holds[1] = pick_weighted(rng, {"chest": 3, "ear": 1, "reaching": 1})
+    return neck + np.array([_hand(rng, held, side, -side * swing) for held, side in zip(holds, SIDES, strict=True)])
 
 
-def neck_of(hip: np.ndarray, lean: float) -> np.ndarray:
-    return hip - TRUNK_M * _hanging(-lean)
+def _feet(ahead: np.ndarray | float, apart: float) -> np.ndarray:
+    feet = np.full((2, 3), ANKLE_M)
+    feet[:, 0] = ahead
+    feet[:, 1] = SIDES * apart
+    return feet
 
 
-def figure(rng: Generator, hip: np.ndarray, lean: float, feet: np.ndarray, hands: np.ndarray) -> list[Mesh]:
-    """A dressed body between a (3,) hip, and (2, 3) ankles and hands with the right side first."""
-    girth = rng.uniform(0.8, 1.4)
-    neck = neck_of(hip, lean)
-    top = pick(rng, [M.CLOTH, M.CLOTH, M.DARK_CLOTH])
-    trousers = pick(rng, [M.CLOTH, M.DARK_CLOTH])
-    spine = hip + np.outer([-0.2, 0.1, 0.4, 0.72, 0.93, 1.03], neck - hip)
-    radii = np.array([(0.11, 0.17), (0.125, 0.18), (0.12, 0.165), (0.13, 0.185), (0.095, 0.19), (0.05, 0.06)])
-    head = neck + np.array([0.02 + 0.08 * np.sin(lean), 0, 0.165])
-    parts = [
-        column(spine, radii * (girth, girth**0.6), top),
-        ellipsoid(head, np.array([0.1, 0.085, 0.125]) * rng.uniform(0.95, 1.25), pick(rng, [M.SKIN, M.DARK_CLOTH])),
-    ]
-    for side, foot, hand in zip((-1, 1), feet, hands, strict=True):
-        socket = hip + np.array([0, side * 0.09, 0])
-        shoulder = neck + np.array([0, side * 0.2 * girth**0.6, -0.06])
-        leg = [socket, _bend(socket, foot, THIGH_M + SHIN_M, 1), foot]
-        arm = [shoulder, _bend(shoulder, hand, UPPER_ARM_M + FOREARM_M, -1) + np.array([0, side * 0.03, 0]), hand]
-        parts.append(tube(leg, np.array([0.098, 0.068, 0.052]) * girth**0.7, trousers))
-        parts.append(tube(arm, np.array([0.06, 0.05, 0.037]) * girth, top, 5))
-        parts.append(block(foot + np.array([0.05, 0, -0.07]), (0.26, 0.09, 0.08), M.RUBBER))
-    parts = [roughened(part, rng, 0.008) for part in parts]
-    if rng.random() < 0.3:
-        back = spine[3] + np.array([-0.2 * np.cos(lean), 0, 0.2 * np.sin(lean) - 0.03])
-        parts.append(ellipsoid(back, rng.uniform((0.08, 0.14, 0.18), (0.14, 0.18, 0.27)), M.DARK_CLOTH, 6))
-    return parts
+def _striding(rng: Generator, hold: str | None) -> Pose:
+    running = not hold and rng.random() < RUNNING_SHARE
+    phase = rng.uniform(0, 2 * np.pi)
+    stride = math.sin(phase) * (rng.uniform(0.4, 0.6) if running else rng.uniform(0.28, 0.5))
+    hip = np.array([0, 0, LEG_M * math.cos(stride * 0.8) + ANKLE_M - 0.04 * running])
+    feet = _feet(SIDES * LEG_M * math.sin(stride) - 0.03, rng.uniform(0.07, 0.13))
+    feet[feet[:, 0].argmin(), 2] += rng.uniform(0.1, 0.4) if running else rng.uniform(0, 0.16)
+    lean = abs(rng.normal(0.04, 0.07)) + 0.12 * running
+    hands = _hands(rng, neck_of(hip, lean), stride * rng.uniform(0.3, 1.3), "chest" if running else hold)
+    return Pose(hip, lean, feet, hands, rng.normal(stride * 0.25, 0.08))
 
 
-def pram(rng: Generator) -> Mesh:
-    handle = [tube([(0.45, y, 1.0), (1.0, y, 0.25)], 0.015, M.METAL, 3) for y in (-0.22, 0.22)]
-    cot = ellipsoid((0.95, 0, 0.68), (0.42, 0.23, rng.uniform(0.18, 0.33)), M.DARK_CLOTH)
-    return Mesh.join([cot, *handle, *wheels([0.65, 1.25], 0.55, 0.12, 0.04)])
+def _standing(rng: Generator, hold: str | None) -> Pose:
+    hip = np.array([0, 0, LEG_M + ANKLE_M - rng.uniform(0, 0.01)])
+    lean = rng.normal(0.02, 0.06)
+    feet = _feet(rng.normal(0, 0.07, 2), rng.uniform(0.07, 0.19))
+    return Pose(hip, lean, feet, _hands(rng, neck_of(hip, lean), hold=hold), rng.normal(0, 0.2))
 
 
-def on_foot(rng: Generator, beside: Sequence[Mesh] = ()) -> Asset:
-    """`beside` is what they push or lead, which their label leaves out."""
-    walking = rng.random() < 0.72
-    stride = np.sin(rng.uniform(0, 2 * np.pi)) * rng.uniform(0.28, 0.55) if walking else rng.normal(0, 0.05)
-    leg = (THIGH_M + SHIN_M) * 0.995
-    hip = np.array([0, 0, leg * np.cos(stride * 0.85) + 0.07])
-    lean = abs(rng.normal(0.03, 0.08))
-    sides = np.array([-1, 1])
-    feet = np.stack([sides * leg * np.sin(stride), sides * rng.uniform(0.08, 0.15), np.full(2, 0.07)], axis=1)
-    feet[feet[:, 0].argmin(), 2] += walking * rng.uniform(0, 0.2)
-    burden = pick_weighted(rng, {"none": 70, "bag": 17, "pram": 4, "suitcase": 3, "umbrella": 2, "coat": 14})
-    hands = np.zeros((2, 3))
-    swing = rng.uniform(0.3, 1.4)
-    for hand, side in zip(hands, sides, strict=True):
-        raised = burden == "pram" or rng.random() < 0.2
-        reach = (
-            rng.uniform((0.2, 0, -0.42), (0.5, 0, 0.05))
-            if raised
-            else 0.6 * _hanging(rng.normal(0.08 - side * stride * swing, 0.1))
-        )
-        hand[:] = neck_of(hip, lean) + reach + (0, side * (0.14 if raised else rng.uniform(0.19, 0.3)), -0.06)
-    hull = figure(rng, hip, lean, feet, hands)
-    extras = list(beside)
-    if burden == "coat":
-        hull.append(column([(0, 0, rng.uniform(0.3, 0.65)), hip + 0.03], [(0.2, 0.23), (0.15, 0.2)], M.CLOTH))
-    elif burden == "bag":
-        size = rng.uniform((0.25, 0.08, 0.2), (0.45, 0.2, 0.4))
-        hull.append(block(hands[0] - (0, 0.03, size[2]), size, M.CLOTH))
-    elif burden == "pram":
-        extras.append(pram(rng))
-    elif burden == "suitcase":
-        extras.append(block((-0.65, -0.3, 0.03), (0.3, 0.4, 0.65), M.DARK_CLOTH))
-    elif burden == "umbrella":
-        extras.append(
-            column([(0.1, 0, 1.8), (0.1, 0, 1.97), (0.1, 0, 2.03)], np.outer([0.5, 0.3, 0.02], (1, 1)), M.CLOTH)
-        )
-    stature = rng.uniform(1.05, 1.5) if rng.random() < 0.06 else np.clip(rng.normal(1.73, 0.09), 1.5, 2.0)
-    hull, extras = ([part.placed(scale=stature / STATURE_M) for part in parts] for parts in (hull, extras))
-    return Asset.around("person", hull, extras)
+def _draw_stature(rng: Generator) -> float:
+    if rng.random() < CHILD_SHARE:
+        return rng.uniform(*CHILD_STATURE_M)
+    return min(max(rng.normal(*ADULT_STATURE_M), 1.48), 2.02)
+
+
+def _person(rng: Generator, pose: Pose, worn: list[Mesh], beside: list[Mesh]) -> Asset:
+    """Their box holds what is `worn` or carried, and leaves out what is `beside` them."""
+    scale = _draw_stature(rng) / STATURE_M
+    hull = Mesh.join([figure(rng, pose, head_scale=scale**-0.6), *worn])
+    return Asset.around("person", [hull.placed(scale=scale)], [part.placed(scale=scale) for part in beside])
+
+
+def _upright(rng: Generator, walks: bool) -> Asset:
+    burden = pick_weighted(rng, BURDENS)
+    hold = "pushing" if burden in ("pram", "trolley", "bicycle") else None
+    pose = _striding(rng, hold) if walks else _standing(rng, hold)
+    worn = _carried(rng, burden, pose)
+    if rng.random() < LONG_CLOTHES_SHARE:  # a coat, skirt or robe, which the legs spread
+        hem = rng.uniform(0.15, 0.68)
+        spread = abs(pose.feet[0, 0]) * (1 - hem / pose.hip[2])
+        radii = np.array([(max(0.17, spread + 0.08), 0.22), (0.14, 0.195)]) * rng.uniform(0.95, 1.15)
+        worn.append(column([(0, 0, hem), pose.hip + np.array([0, 0, 0.1])], radii, pick(rng, [M.CLOTH, M.DARK_CLOTH])))
+    return _person(rng, pose, worn, _led(rng, burden, pose))
+
+
+def _carried(rng: Generator, burden: str, pose: Pose) -> list[Mesh]:
+    if burden == "bag":
+        size = rng.uniform((0.22, 0.08, 0.2), (0.45, 0.18, 0.4))
+        return [block(pose.hands[0] - (0, 0.02, size[2] + 0.05), size, M.CLOTH)]
+    if burden == "shoulder_bag":
+        centre = pose.hip + rng.uniform((-0.12, -0.27, -0.05), (0.08, -0.2, 0.22))
+        return [ellipsoid(centre, rng.uniform((0.11, 0.05, 0.09), (0.2, 0.08, 0.18)), M.DARK_CLOTH, 5, 3)]
+    return []
+
+
+def _led(rng: Generator, burden: str, pose: Pose) -> list[Mesh]:
+    hand = pose.hands[0]
+    match burden:
+        case "umbrella":
+            centres = np.outer([0, 0.17, 0.23], (0, 0, 1)) + rng.uniform((0, -0.15, 1.7), (0.15, 0, 1.85))
+            return [column(centres, np.outer([0.5, 0.3, 0.02], (1, 1)), pick(rng, [M.CLOTH, M.DARK_CLOTH]))]
+        case "suitcase":
+            case = block((0, 0, 0), rng.uniform((0.2, 0.34, 0.5), (0.3, 0.48, 0.78)), M.DARK_CLOTH)
+            return [case.placed((-0.8, -0.3, 0.12), pitch=0.6)]
+        case "stick":
+            return [tube([hand, (hand[0] + 0.15, hand[1] - 0.05, 0)], 0.015, M.METAL, 3)]
+        case "dog":
+            parts = [
+                ellipsoid((0, 0, 0.42), (0.36, 0.12, 0.15), M.CLOTH, 5),
+                ellipsoid((0.42, 0, 0.6), 0.1, M.CLOTH, 4, 3),
+            ]
+            parts += [block((x, 0, 0), (0.06, 0.16, 0.35), M.CLOTH) for x in (-0.26, 0.24)]
+            return [Mesh.join(parts).placed((rng.uniform(-0.3, 1.2), -0.6, 0), scale=rng.uniform(0.5, 1.1))]
+        case "pram" | "trolley":
+            cot = ellipsoid((0.95, 0, 0.68), (0.42, 0.23, rng.uniform(0.18, 0.33)), M.DARK_CLOTH)
+            basket = block((0.95, 0, 0.45), (0.85, 0.52, 0.5), M.RAILING)
+            handles = pair(tube([(0.42, 0.22, 1.0), (1.0, 0.22, 0.25)], 0.015, M.METAL, 3))
+            return [cot if burden == "pram" else basket, handles, wheels([0.65, 1.25], 0.55, 0.11, 0.04)]
+        case "bicycle":
+            return [parked_bicycle(rng).placed((0.1, -0.5, 0))]
+    return []
+
+
+def walker(rng: Generator) -> Asset:
+    return _upright(rng, walks=True)
+
+
+def bystander(rng: Generator) -> Asset:
+    return _upright(rng, walks=False)
+
+
+def stooper(rng: Generator) -> Asset:
+    """Bent over, or crouching."""
+    crouches = rng.random() < 0.3
+    lean = rng.uniform(0.3, 0.7) if crouches else rng.uniform(0.35, 1.3)
+    hip = np.array([-0.2 * math.sin(lean), 0, rng.uniform(0.3, 0.5) if crouches else rng.uniform(0.84, 0.91)])
+    hands = neck_of(hip, lean) + rng.uniform((0, 0.1, -0.5), (0.3, 0.25, -0.3), (2, 3)) * [(1, -1, 1), (1, 1, 1)]
+    return _person(rng, Pose(hip, lean, _feet(rng.normal(0, 0.08, 2), rng.uniform(0.1, 0.2)), hands), [], [])
+
+
+def sitter(rng: Generator) -> Asset:
+    """With the bench, chair, wall or step that they sit on."""
+    seat = pick_weighted(rng, {"bench": 4, "chair": 2, "wall": 2, "step": 1.5})
+    level = rng.uniform(0.12, 0.3) if seat == "step" else rng.uniform(0.42, 0.5)
+    length = 0.45 if seat == "chair" else rng.uniform(1.2, 2.2)
+    aside = rng.uniform(-0.5, 0.5) * (length - 0.45)
+    if seat in ("bench", "chair"):
+        furniture = [
+            block((0.05, aside, level - 0.05), (0.45, length, 0.05), M.WOOD),
+            block((-0.22, aside, level + 0.1), (0.04, length, 0.33), M.WOOD),
+            *(block((0.05, aside + side * length * 0.45, 0), (0.4, 0.04, level), M.RAILING) for side in SIDES),
+        ]
+    else:
+        furniture = [block((0, aside, 0), (0.5, length, level), M.WALL)]
+    hip = np.array([0, 0, level + 0.09])
+    feet = _feet(rng.uniform(0.35, 0.65) + rng.normal(0, 0.04, 2), rng.uniform(0.08, 0.2))
+    hands = hip + rng.uniform((0.2, 0.05, 0.1), (0.4, 0.2, 0.3), (2, 3)) * [(1, -1, 1), (1, 1, 1)]
+    return _person(rng, Pose(hip, rng.uniform(-0.12, 0.5), feet, hands), [], furniture)

@@ -23,9 +23,10 @@ def _grid_triangles(rows: int, columns: int, closed: bool) -> np.ndarray:
 
 
 @cache
-def _cap_triangles(rows: int, columns: int) -> np.ndarray:
+def _solid_faces(rows: int, columns: int, material: int) -> tuple[np.ndarray, np.ndarray]:
     fan = np.array([(0, corner, corner + 1) for corner in range(1, columns - 1)], np.int32)
-    return np.vstack([fan, fan + (rows - 1) * columns])
+    triangles = np.vstack([_grid_triangles(rows, columns, closed=True), fan, fan + (rows - 1) * columns])
+    return triangles, np.full(len(triangles), material, np.uint8)
 
 
 def sheet(grid: ArrayLike, material: ArrayLike, closed: bool = False) -> Mesh:
@@ -37,12 +38,9 @@ def sheet(grid: ArrayLike, material: ArrayLike, closed: bool = False) -> Mesh:
     return Mesh(points.reshape(-1, 3), _grid_triangles(rows, columns, closed), materials.ravel())
 
 
-def loft(rings: np.ndarray, material: ArrayLike) -> Mesh:
+def loft(rings: np.ndarray, material: int) -> Mesh:
     """A solid through (rings, corners, 3) cross-sections, capped at both ends."""
-    skin = sheet(rings, material, closed=True)
-    caps = _cap_triangles(*rings.shape[:2])
-    materials = np.concatenate([skin.materials, np.full(len(caps), skin.materials[0])])
-    return Mesh(skin.vertices, np.concatenate([skin.triangles, caps]), materials)
+    return Mesh(rings.reshape(-1, 3), *_solid_faces(*rings.shape[:2], material))
 
 
 @cache
@@ -78,12 +76,31 @@ def column(centres: ArrayLike, radii: ArrayLike, material: int, sides: int = 8) 
     return loft(rings, material)
 
 
+@cache
+def _unit_sphere(sides: int, levels: int) -> np.ndarray:
+    """A little larger than 1, to make up for its flat faces."""
+    latitudes = np.linspace(-1.2, 1.2, levels)[:, None, None]
+    return np.dstack([np.cos(latitudes) * circle(sides) * 1.07, np.sin(latitudes).repeat(sides, axis=1) * 1.05])
+
+
 def ellipsoid(centre: ArrayLike, radii: ArrayLike, material: int, sides: int = 7, levels: int = 4) -> Mesh:
-    latitudes = np.linspace(-1.2, 1.2, levels)[:, None]
-    size = np.broadcast_to(radii, 3)
-    return column(
-        np.sin(latitudes) * (0, 0, size[2] * 1.05) + centre, np.cos(latitudes) * size[:2] * 1.07, material, sides
+    return loft(_unit_sphere(sides, levels) * radii + centre, material)
+
+
+def copies(mesh: Mesh, positions: ArrayLike) -> Mesh:
+    """The mesh moved by each of (N, 3) offsets."""
+    offsets = np.reshape(positions, (-1, 1, 3))
+    starts = np.arange(len(offsets), dtype=np.int32)[:, None, None] * len(mesh.vertices)
+    return Mesh(
+        (mesh.vertices + offsets).reshape(-1, 3),
+        (mesh.triangles + starts).reshape(-1, 3),
+        np.tile(mesh.materials, len(offsets)),
     )
+
+
+def pair(mesh: Mesh) -> Mesh:
+    """The mesh and its mirror image on the other side of y = 0."""
+    return Mesh.join([mesh, mesh.with_vertices(mesh.vertices * (1, -1, 1))])
 
 
 def roughened(mesh: Mesh, rng: Generator, spread_m: float) -> Mesh:

@@ -7,25 +7,24 @@ from lidar_sim2real.simulation.assets.materials import Material as M
 from lidar_sim2real.simulation.assets.mesh import Mesh
 from lidar_sim2real.simulation.assets.plants import bush
 from lidar_sim2real.simulation.assets.primitives import block, column, ellipsoid, roughened, sheet, tube
-from lidar_sim2real.simulation.assets.riders import parked_bicycle
 from lidar_sim2real.simulation.sampling import pick
 
 ORIGIN = (0, 0, 0)
 
 
-def _post(height: float, radius: float, x: float = 0, y: float = 0) -> Mesh:
+def post(height: float, radius: float, x: float = 0, y: float = 0) -> Mesh:
     return tube([(x, y, -0.2), (x, y, height)], radius, M.METAL, 6 if radius > 0.06 else 4)
 
 
 def _legs(length: float, width: float, height: float, radius: float) -> list[Mesh]:
-    return [_post(height, radius, x * length / 2, y * width / 2) for x in (-1, 1) for y in (-1, 1)]
+    return [post(height, radius, x * length / 2, y * width / 2) for x in (-1, 1) for y in (-1, 1)]
 
 
 def pole(rng: Generator) -> Mesh:
     """Lamp posts and traffic lights, with what gets strapped to them."""
     height = rng.uniform(2.8, 9)
     radius = rng.uniform(0.04, 0.15)
-    parts = [_post(height, radius), _post(rng.uniform(0.3, 1.4), radius * rng.uniform(1, 1.6))]
+    parts = [post(height, radius), post(rng.uniform(0.3, 1.4), radius * rng.uniform(1, 1.6))]
     if height > 5:
         parts.append(tube([(0, 0, height), (0, rng.uniform(-5, 5), height + 0.3)], 0.07, M.METAL, 4))
     for level, share in ((0.7, 0.25), (1.3, 0.15), (2.1, 0.5)):
@@ -39,7 +38,7 @@ def sign(rng: Generator) -> Mesh:
     wide = rng.random() < 0.25
     width, height = rng.uniform((1, 0.5), (3.5, 2.4)) if wide else rng.uniform((0.25, 0.3), (0.85, 1.3))
     level = pick(rng, [rng.uniform(0.1, 1.4), rng.uniform(1.7, 2.4)])
-    posts = [_post(level + height, rng.uniform(0.025, 0.05), 0, y * width) for y in ((-0.42, 0.42) if wide else (0,))]
+    posts = [post(level + height, rng.uniform(0.025, 0.05), 0, y * width) for y in ((-0.42, 0.42) if wide else (0,))]
     plate = block((0.05, 0, level), (0.03, width, height), pick(rng, [M.REFLECTOR, M.METAL]))
     if not wide and rng.random() < 0.4:
         plate = tube([(x, 0, level + height) for x in (0.04, 0.07)], width / 2, M.REFLECTOR, pick(rng, [3, 8]))
@@ -65,7 +64,7 @@ def cabinet(rng: Generator) -> Mesh:
         return tube([ORIGIN, (0, 0, rng.uniform(1.4, 3.6))], rng.uniform(0.2, 0.7), M.WALL, 10)
     size = rng.uniform((0.25, 0.2, 0.8), (pick(rng, [0.6, 1.7]), 0.6, 2.2))
     foot = pick(rng, [0, 0, 0.45]) * size[2]
-    return Mesh.join([block((0, 0, foot), size - (0, 0, foot), M.WALL), _post(foot, 0.05)])
+    return Mesh.join([block((0, 0, foot), size - (0, 0, foot), M.WALL), post(foot, 0.05)])
 
 
 def bench(rng: Generator) -> Mesh:
@@ -95,15 +94,10 @@ def container(rng: Generator) -> Mesh:
     return body
 
 
-def bicycle_rack(rng: Generator) -> Mesh:
-    parts = []
-    for place in np.arange(rng.integers(1, 7)) * rng.uniform(0.5, 1.0):
-        parts.append(tube([(place, -0.4, 0), (place, -0.3, 0.8), (place, 0.3, 0.8), (place, 0.4, 0)], 0.03, M.METAL, 3))
-        if rng.random() < 0.75:
-            parts.append(
-                parked_bicycle(rng).placed((place + 0.15, rng.normal(0, 0.15), 0), rng.normal(np.pi / 2, 0.15))
-            )
-    return Mesh.join(parts)
+def bicycle_stand(rng: Generator) -> Mesh:
+    half_length, height = rng.uniform((0.25, 0.7), (0.5, 0.95))
+    bar = tube([(-half_length, 0, height), (half_length, 0, height)], 0.03, M.METAL, 3)
+    return Mesh.join([bar, post(height, 0.03, -half_length), post(height, 0.03, half_length)])
 
 
 def planter(rng: Generator) -> Mesh:
@@ -118,18 +112,18 @@ def barrier(rng: Generator) -> Mesh:
     height = rng.uniform(0.8, 2.0)
     board = block((0, 0, height - 0.25), (length, 0.04, 0.25), M.REFLECTOR)
     infill = block((0, 0, 0.15), (length, 0.02, height - 0.4), pick(rng, [M.WIRE, M.RAILING]))
-    return Mesh.join([board, infill, _post(height, 0.03, -length / 2), _post(height, 0.03, length / 2)])
+    return Mesh.join([board, infill, post(height, 0.03, -length / 2), post(height, 0.03, length / 2)])
 
 
 def cafe_table(rng: Generator) -> Mesh:
-    parts = [tube([(0, 0, 0.7), (0, 0, 0.74)], 0.4, M.WOOD, 8), _post(0.7, 0.04)]
+    parts = [tube([(0, 0, 0.7), (0, 0, 0.74)], 0.4, M.WOOD, 8), post(0.7, 0.04)]
     chair = Mesh.join(
         [block((0.7, 0, 0.4), (0.4, 0.4, 0.05), M.WOOD), block((0.9, 0, 0), (0.04, 0.4, 0.88), M.RAILING)]
     )
     parts += [chair.placed(yaw=yaw) for yaw in rng.uniform(0, 6.3, rng.integers(1, 4))]
     if rng.random() < 0.5:
         radius, rim = pick(rng, [(1.4, 2.1), (0.16, 1.0)])  # a parasol, open or furled
-        parts += [_post(2.5, 0.025), column([(0, 0, rim), (0, 0, 2.6)], [(radius, radius), (0.04, 0.04)], M.CLOTH)]
+        parts += [post(2.5, 0.025), column([(0, 0, rim), (0, 0, 2.6)], [(radius, radius), (0.04, 0.04)], M.CLOTH)]
     return Mesh.join(parts)
 
 
@@ -160,4 +154,4 @@ def tripod(height: float) -> Mesh:
     """What a roadside sensor stands on. It stops short of the sensor, whose lowest beams must pass."""
     top = max(height - 0.45, 0.1)
     feet = [tube([(0.5 * np.cos(a), 0.5 * np.sin(a), 0), (0, 0, top * 0.7)], 0.02, M.METAL, 3) for a in (0, 2.1, 4.2)]
-    return Mesh.join([_post(top, 0.03), *feet])
+    return Mesh.join([post(top, 0.03), *feet])

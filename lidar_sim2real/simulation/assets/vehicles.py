@@ -1,4 +1,4 @@
-"""Cars, vans, lorries and buses: lofted bodies with glass, wheels and interiors."""
+"""Cars and vans, in the sizes and side views of their body styles."""
 
 from typing import NamedTuple
 
@@ -6,194 +6,142 @@ import numpy as np
 from numpy.random import Generator
 
 from lidar_sim2real.kinds import Kind
+from lidar_sim2real.simulation.assets.bodywork import Body, bodywork, mirrors, wheels
 from lidar_sim2real.simulation.assets.materials import Material as M
 from lidar_sim2real.simulation.assets.mesh import Asset, Mesh
-from lidar_sim2real.simulation.assets.primitives import block, ellipsoid, loft, tube
-from lidar_sim2real.simulation.sampling import pick, pick_weighted
+from lidar_sim2real.simulation.assets.primitives import block, ellipsoid, pair, tube
+from lidar_sim2real.simulation.sampling import pick_weighted
+
+Size = tuple[float, float, float]
+SIZE_SPREAD = (0.018, 0.012, 0.018)  # of a model about its style's line from small to large, as shares
+ROOF_RAIL_M = 0.04
 
 
 class Style(NamedTuple):
-    """Sizes in metres. From `rear_window` to `windscreen` they are shares of the length, from the rear."""
-
-    length: tuple[float, float]
-    width: tuple[float, float]
-    height: tuple[float, float]
-    belt: float  # where the windows start, as a share of the height
-    clearance: float
-    rear_window: float
-    roof_rear: float
-    roof_front: float
-    windscreen: float
-    window_height: float = 0.7  # at most
-
-
-CITY = Style((2.7, 3.7), (1.52, 1.66), (1.42, 1.56), 0.62, 0.17, 0.03, 0.13, 0.60, 0.80)
-HATCHBACK = Style((3.7, 4.4), (1.64, 1.82), (1.40, 1.54), 0.64, 0.17, 0.04, 0.17, 0.56, 0.76)
-SALOON = Style((4.3, 5.0), (1.72, 1.90), (1.38, 1.50), 0.66, 0.17, 0.15, 0.32, 0.57, 0.73)
-COUPE = Style((3.9, 4.7), (1.70, 1.88), (1.24, 1.38), 0.68, 0.14, 0.12, 0.35, 0.52, 0.69)
-ESTATE = Style((4.3, 4.95), (1.72, 1.88), (1.43, 1.56), 0.64, 0.17, 0.03, 0.13, 0.57, 0.73)
-SUV = Style((4.1, 4.9), (1.76, 1.96), (1.58, 1.80), 0.65, 0.25, 0.03, 0.12, 0.57, 0.72)
-PICKUP = Style((5.0, 5.4), (1.80, 1.95), (1.75, 1.88), 0.66, 0.30, 0.32, 0.35, 0.62, 0.75)
-PEOPLE_CARRIER = Style((4.0, 4.7), (1.72, 1.86), (1.58, 1.74), 0.61, 0.18, 0.025, 0.09, 0.60, 0.82)
-SMALL_VAN = Style((3.9, 4.6), (1.70, 1.85), (1.76, 1.88), 0.58, 0.20, 0.02, 0.04, 0.62, 0.79)
-MINIBUS = Style((4.7, 5.3), (1.85, 1.98), (1.90, 2.10), 0.58, 0.22, 0.02, 0.04, 0.71, 0.85)
-HIGH_VAN = Style((5.2, 6.9), (1.95, 2.06), (2.30, 2.75), 0.52, 0.26, 0.018, 0.025, 0.75, 0.88)
-CAB = Style((1.8, 2.3), (2.15, 2.48), (2.50, 3.40), 0.58, 0.40, 0.02, 0.04, 0.84, 0.94)
-BUS = Style((10.0, 13.0), (2.45, 2.55), (2.90, 3.50), 0.42, 0.28, 0.006, 0.012, 0.975, 0.99, window_height=1.7)
+    kind: Kind
+    small: Size  # a small model's length, width without mirrors, and height
+    large: Size
+    cabin: tuple[float, float, float, float]  # `Body`'s four places, as shares of the length
+    belt: float  # as a share of the height
+    bonnet_drop_m: float
+    clearance_m: float
+    rear_overhang: float  # as a share of the length
+    roundness: float
+    panelled: float = 0  # the share without rear windows
+    roof_rails: float = 0  # the share with them
+    has_bed: bool = False
 
 
-def _body(rng: Generator, style: Style, panelled: bool) -> tuple[list[Mesh], np.ndarray]:
-    """A body from x = 0 at the rear, and its size. It is lofted through cross-sections, each of 12 corners."""
-    size = np.array([rng.uniform(*style.length), rng.uniform(*style.width), rng.uniform(*style.height)])
-    length, width, height = size
-    belt = height * style.belt * rng.uniform(0.95, 1.05)
-    floor = style.clearance * rng.uniform(0.9, 1.4)
-    rear_window, roof_rear = np.array([style.rear_window, style.roof_rear]) * rng.uniform(0.8, 1.2)
-    roof_front, windscreen = 1 - (1 - np.array([style.roof_front, style.windscreen])) * rng.uniform(0.92, 1.08)
-    bonnet = 1 - windscreen
-    roof = roof_front - roof_rear
-    boxy = height > 1.85
-    pillar = roof_front - min(roof * 0.42, 0.9 / length)
-    nose = rng.uniform(0.1, 0.45) * min(1, bonnet * length)
-    tail = rng.uniform(0.04, 0.1 if boxy else 0.28)
-    arch = rng.uniform(0.01, 0.06)
-    stations = np.array(
-        [  # share of the length, top, share of the width, underside
-            (0, belt * 0.62, 1 - tail, floor + 0.16),
-            (min(rear_window * 0.6, 0.025), belt * 0.98, 1 - tail * 0.5, floor + 0.12),
-            (rear_window, belt + 0.03, 1 - tail * 0.25, floor + 0.08),
-            (roof_rear, height - arch * 1.5, 0.99, floor),
-            (roof_rear + min(0.25 / length, roof * 0.2), height - arch * 0.7, 1, floor),
-            (pillar - 0.07 / length, height, 1, floor),
-            (pillar + 0.07 / length, height, 1, floor),
-            (roof_front, height - arch * 1.3, 1, floor),
-            (windscreen, belt + 0.04, 1, floor),
-            (windscreen + bonnet * 0.6, belt * 0.91, 1 - nose * 0.12, floor),
-            (windscreen + bonnet * 0.9, belt * 0.79, 1 - nose * 0.5, floor + 0.03),
-            (1, belt * 0.58, 1 - nose, floor + 0.07),
-        ]
-    )
-    share, top, breadth, bottom = stations.T
-    waist = np.minimum(belt, top - 0.05)
-    lean = (top - waist) / (height - belt) * (rng.uniform(0.04, 0.16) if boxy else rng.uniform(0.18, 0.3))
-    across = np.outer(breadth * width / 2, (0.92, 1, 0.96, 0.92, 0.92, 0.5))
-    across[:, 3:] *= 1 - lean[:, None]
-    window_top = np.minimum(waist + style.window_height, top - 0.04 - lean * 0.25)
-    up = np.stack([bottom, (bottom + waist) / 2, waist, window_top, top - 0.035, top], axis=1)
-    rings = np.stack(
-        np.broadcast_arrays(
-            share[:, None] * length, np.hstack([across, -across[:, ::-1]]), np.hstack([up, up[:, ::-1]])
+# fmt: off
+STYLES = {
+    "microcar":       Style("car", (2.55, 1.50, 1.55), (3.05, 1.66, 1.54),
+                            (.03, .09, .62, .84), .63, .24, .16, .14, .75),
+    "kei_car":        Style("car", (3.38, 1.47, 1.52), (3.42, 1.49, 1.76),
+                            (.02, .06, .68, .85), .59, .18, .16, .13, .45),
+    "city_car":       Style("car", (3.42, 1.59, 1.45), (3.75, 1.66, 1.51),
+                            (.03, .10, .61, .80), .64, .26, .16, .15, .85),
+    "supermini":      Style("car", (3.72, 1.63, 1.43), (4.08, 1.75, 1.48),
+                            (.03, .11, .59, .78), .65, .26, .16, .16, .9),
+    "hatchback":      Style("car", (4.05, 1.70, 1.43), (4.48, 1.82, 1.47),
+                            (.035, .115, .575, .755), .65, .26, .16, .18, .9),
+    "liftback":       Style("car", (4.40, 1.73, 1.47), (4.95, 1.90, 1.43),
+                            (.06, .235, .575, .755), .66, .28, .15, .21, 1),
+    "saloon":         Style("car", (4.35, 1.70, 1.45), (4.88, 1.84, 1.45),
+                            (.135, .245, .58, .735), .66, .25, .16, .225, .9),
+    "large_saloon":   Style("car", (4.80, 1.82, 1.45), (5.25, 1.93, 1.49),
+                            (.135, .245, .575, .715), .66, .23, .16, .23, .85),
+    "coupe":          Style("car", (3.95, 1.72, 1.27), (4.80, 1.90, 1.38),
+                            (.11, .255, .555, .70), .69, .27, .13, .21, 1),
+    "estate":         Style("car", (4.28, 1.70, 1.46), (4.92, 1.86, 1.49),
+                            (.03, .11, .58, .735), .65, .25, .16, .225, .85, roof_rails=.7),
+    "compact_mpv":    Style("car", (3.80, 1.68, 1.57), (4.55, 1.83, 1.64),
+                            (.025, .085, .59, .825), .62, .28, .17, .18, .8, roof_rails=.3),
+    "crossover":      Style("car", (4.08, 1.75, 1.55), (4.50, 1.85, 1.64),
+                            (.035, .11, .585, .75), .66, .22, .21, .18, .85, roof_rails=.6),
+    "suv":            Style("car", (4.45, 1.81, 1.66), (5.05, 1.98, 1.77),
+                            (.03, .095, .59, .735), .66, .2, .23, .21, .75, roof_rails=.7),
+    "off_roader":     Style("car", (3.70, 1.62, 1.70), (4.85, 1.91, 1.92),
+                            (.02, .035, .60, .69), .63, .12, .28, .19, .3, roof_rails=.3),
+    "large_suv":      Style("car", (5.05, 1.98, 1.82), (5.70, 2.05, 1.93),
+                            (.02, .06, .62, .75), .66, .14, .27, .23, .55, roof_rails=.8),
+    "pickup":         Style("car", (5.15, 1.80, 1.76), (5.45, 1.92, 1.84),
+                            (.31, .335, .62, .755), .67, .16, .3, .23, .55, has_bed=True),
+    "large_pickup":   Style("car", (5.55, 2.00, 1.90), (6.30, 2.05, 2.00),
+                            (.335, .355, .65, .775), .68, .11, .32, .21, .45, has_bed=True),
+    "microvan":       Style("small_van", (3.45, 1.48, 1.86), (4.45, 1.68, 1.88),
+                            (.015, .04, .74, .88), .57, .22, .18, .18, .4, .3),
+    "car_based_van":  Style("small_van", (3.90, 1.69, 1.78), (4.75, 1.85, 1.85),
+                            (.015, .03, .62, .79), .58, .28, .19, .18, .6, .5, .3),
+    "people_carrier": Style("small_van", (4.55, 1.78, 1.72), (5.18, 2.00, 1.77),
+                            (.02, .07, .62, .82), .61, .27, .18, .21, .7, 0, .6),
+    "cab_over_van":   Style("van", (4.50, 1.69, 1.96), (5.38, 1.88, 2.26),
+                            (.01, .03, .83, .93), .56, .2, .2, .23, .35, .4),
+    "medium_van":     Style("van", (4.80, 1.88, 1.93), (5.40, 1.98, 1.99),
+                            (.012, .03, .69, .835), .60, .28, .21, .2, .5, .55, .15),
+    "american_van":   Style("van", (5.40, 2.00, 2.08), (6.20, 2.02, 2.13),
+                            (.012, .03, .73, .835), .61, .18, .26, .23, .45, .7),
+    "high_van":       Style("van", (5.20, 1.98, 2.40), (6.90, 2.05, 2.70),
+                            (.008, .015, .775, .88), .52, .33, .25, .22, .4, .85),
+}
+# fmt: on
+
+
+def draw_size(rng: Generator, small: Size, large: Size) -> np.ndarray:
+    """Longer models of a style are also wider, so what is seen of one says much about the rest."""
+    on_line = np.add(small, rng.random() * np.subtract(large, small))
+    return on_line * rng.normal(1, SIZE_SPREAD)
+
+
+def light_vehicle(rng: Generator, style: Style) -> Asset:
+    length, width, height = draw_size(rng, style.small, style.large).tolist()
+    has_rails = rng.random() < style.roof_rails
+    rear_window, roof_rear = np.array(style.cabin[:2]) * length * (1 if style.has_bed else rng.uniform(0.82, 1.18))
+    roof_front, windscreen = length * (1 - (1 - np.array(style.cabin[2:])) * rng.normal(1, 0.035, 2))
+    belt = height * style.belt * rng.normal(1, 0.025)
+    body = Body(
+        length,
+        width,
+        height - has_rails * ROOF_RAIL_M,
+        axles=(
+            length * style.rear_overhang * rng.uniform(0.9, 1.1),
+            length - min(length * rng.uniform(0.175, 0.215), 1),
         ),
-        axis=-1,
+        wheel_radius=(0.175 * width + 0.3 * (style.clearance_m - 0.16)) * rng.uniform(0.95, 1.05),
+        clearance=style.clearance_m * rng.uniform(0.95, 1.35),
+        belt=belt,
+        nose=belt - style.bonnet_drop_m * rng.uniform(0.6, 1.15),
+        rear_window=rear_window,
+        roof_rear=roof_rear,
+        roof_front=roof_front,
+        windscreen=windscreen,
+        roundness=style.roundness * rng.triangular(0.55, 1, 1.2),
+        panelled=rng.random() < style.panelled,
+        open_bed=style.has_bed and rng.random() < 0.7,
     )
-    # A row for each stretch between stations, and a column for each strip around the body.
-    materials = np.full((11, 12), M.PAINT)
-    materials[:, 11] = M.RUBBER
-    materials[np.ix_([6, 7] if panelled else [4, 6, 7], [2, 8])] = M.GLASS
-    materials[7 if panelled else [2, 7], 4:7] = M.GLASS
-    parts = [loft(rings, materials)]
-    for end, level in ((0.0, rng.uniform(0.4, belt * 0.7)), (length, floor + 0.15)):
-        parts.append(block((end, 0, level), (0.02, 0.5, 0.11), M.REFLECTOR))
-    for side in (-1, 1):
-        parts.append(block((0.1, side * width * 0.36, min(belt - 0.2, 1)), (0.12, 0.22, 0.14), M.REFLECTOR))
-        for row in np.arange(pillar * length, roof_rear * length + 0.1, -0.9)[: 1 if panelled else 12]:
-            parts.append(block((row, side * width * 0.21, floor), (0.18, 0.48, belt - floor + 0.08), M.DARK_CLOTH))
-            if rng.random() < 0.7:
-                parts.append(block((row, side * width * 0.21, belt), (0.16, 0.24, 0.33), M.DARK_CLOTH))
-    if rng.random() < 0.5:
-        parts.append(ellipsoid((pillar * length + 0.2, width * 0.21, belt + 0.05), (0.13, 0.2, 0.32), M.SKIN, 5, 3))
-    return parts, size
+    hull = [*bodywork(rng, body), wheels(body.axles, width - 0.03, body.wheel_radius)]
+    if has_rails:
+        rail = [(x, width * 0.3, height - drop) for x, drop in ((roof_rear + 0.25, 0.06), (roof_front - 0.9, 0.02))]
+        hull.append(pair(tube([*rail, (roof_front - 0.35, width * 0.3, height - 0.06)], 0.025, M.METAL, 3)))
+    if style.roundness <= 0.3 and rng.random() < 0.6:  # an off-roader's spare wheel
+        hull.append(tube([(-0.15, 0, belt * 0.85), (0.1, 0, belt * 0.85)], 0.37, M.RUBBER, 8))
+    mirror_x = windscreen - 0.25 - 0.3 * body.roundness
+    extras = [mirrors(mirror_x, width * 0.47, belt + 0.02, 0.13 if height < 1.9 else 0.28), *_roof_load(rng, body)]
+    return Asset.around(style.kind, hull, extras)
 
 
-def wheels(axles: list[float], width: float, radius: float, tread: float = 0.22) -> list[Mesh]:
-    return [
-        tube([(x, side * width / 2, radius), (x, side * (width / 2 - tread), radius)], radius * 1.03, M.RUBBER, 10)
-        for x in axles
-        for side in (-1, 1)
-    ]
-
-
-def _mirrors(x: float, width: float, level: float, height: float) -> list[Mesh]:
-    return [block((x, side * (width / 2 + 0.08), level), (0.1, 0.2, height), M.PAINT) for side in (-1, 1)]
-
-
-def _light_vehicle(rng: Generator, kind: Kind, style: Style, panelled: bool) -> Asset:
-    hull, (length, width, height) = _body(rng, style, panelled)
-    hull += wheels([length * rng.uniform(0.16, 0.21), length - rng.uniform(0.7, 0.95)], width, 0.22 + height * 0.06)
-    extras = _mirrors(style.windscreen * length - 0.35, width, height * style.belt, 0.13)
-    if rng.random() < 0.06:
-        extras.append(ellipsoid((length * 0.4, 0, height + 0.17), (0.9, 0.35, 0.17), M.PAINT))
-    return Asset.around(kind, hull, extras)
-
-
-def car(rng: Generator) -> Asset:
-    style = pick_weighted(rng, {CITY: 8, HATCHBACK: 34, SALOON: 17, COUPE: 4, ESTATE: 20, SUV: 16, PICKUP: 1})
-    return _light_vehicle(rng, "car", style, panelled=False)
-
-
-def small_van(rng: Generator) -> Asset:
-    style = pick(rng, [PEOPLE_CARRIER, SMALL_VAN, SMALL_VAN])
-    return _light_vehicle(rng, "small_van", style, panelled=style == SMALL_VAN and rng.random() < 0.5)
-
-
-def van(rng: Generator) -> Asset:
-    style = pick(rng, [MINIBUS, HIGH_VAN])
-    return _light_vehicle(rng, "van", style, panelled=rng.random() < (0.8 if style == HIGH_VAN else 0.4))
-
-
-def _load(rng: Generator, length: float, width: float, deck: float, top: float) -> list[Mesh]:
-    """What a lorry carries behind its cab, from x = -length to 0."""
-    middle = -length / 2
-    body = pick_weighted(rng, {"box": 6, "tipper": 2, "flatbed": 1.5, "tank": 1})
-    if body == "tank":
-        radius = width * 0.46
-        return [tube([(-length, 0, deck + radius), (0, 0, deck + radius)], radius, M.METAL, 12)]
-    height = {"box": top - deck, "tipper": rng.uniform(0.9, 1.8), "flatbed": rng.uniform(0.2, 0.6)}[body]
-    parts = [block((middle, 0, deck), (length, width, height), pick(rng, [M.WALL, M.PAINT]))]
-    for _ in range(rng.integers(4) if body == "flatbed" else 0):
-        cargo = rng.uniform((0.6, 1, 0.5), (length / 2, width, 1.8))
-        parts.append(block((middle + rng.uniform(-1, 1) * length / 4, 0, deck), cargo, M.WOOD))
-    return parts
-
-
-def truck(rng: Generator) -> Asset:
-    """Light, rigid and articulated lorries."""
-    load_length = rng.uniform(*pick_weighted(rng, {(3.3, 4.8): 3, (5.2, 7.8): 4, (9.5, 11.5): 1.2, (13.0, 14.8): 2}))
-    light = load_length < 5
-    cab, size = _body(rng, CAB, panelled=True)
-    scale = np.array([1, 0.88, rng.uniform(2.1, 2.4) / size[2]] if light else [1, 1, 1])
-    cab_length, cab_width, cab_height = size * scale
-    width, radius = (rng.uniform(2.05, 2.3), 0.36) if light else (rng.uniform(2.4, 2.55), 0.5)
-    deck = radius * 2 + 0.1
-    top = rng.uniform(*((2.6, 3.3) if light else (3.2, 4.0)))
-    gap = rng.uniform(0.4, 0.9) if load_length > 9 else rng.uniform(0.05, 0.3)
-    hull = [
-        Mesh.join(cab).placed(scale=scale),
-        Mesh.join(_load(rng, load_length - gap, width, deck, top)).placed((-gap, 0, 0)),
-    ]
-    if load_length > 12 and rng.random() < 0.3:  # in a turn, the tractor swings about its coupling
-        hull[0] = hull[0].placed((1.8, 0, 0)).placed((-1.8, 0, 0), rng.normal(0, 0.25))
-    hull.append(block((-load_length / 2, 0, radius), (load_length, 0.9, deck - radius), M.RUBBER))
-    hull.append(block((0.1 - load_length, 0, 0.45), (0.1, width * 0.95, 0.14), M.REFLECTOR))
-    axles = [cab_length * 0.4, -load_length * 0.7]
-    if load_length > 9:
-        axles += [-2.7, -load_length * 0.7 - 1.3, -load_length * 0.7 + 1.3]
-    if rng.random() < 0.7:
-        hull.append(
-            block(
-                (-load_length * 0.35, 0, 0.4), (load_length * 0.3, width * 0.96, 0.45), pick(rng, [M.METAL, M.RAILING])
-            )
-        )
-    hull += wheels(axles, width, radius, 0.45)
-    return Asset.around("truck", hull, _mirrors(cab_length - 0.3, cab_width + 0.2, cab_height * 0.6, 0.45))
-
-
-def bus(rng: Generator) -> Asset:
-    style = BUS._replace(length=pick_weighted(rng, {(7.0, 9.0): 1, BUS.length: 4, (17.5, 18.5): 1}))
-    hull, (length, width, height) = _body(rng, style, panelled=False)
-    hull += wheels([length * 0.26, length - 2.6], width, 0.48, 0.4)
-    hull.append(block((length * rng.uniform(0.3, 0.7), 0, height), (2.5, 1.8, rng.uniform(0.1, 0.3)), M.PAINT))
-    hull.append(block((length / 2, 0, height - 0.55), (length - 0.3, width - 0.1, 0.45), M.PAINT))
-    for x in np.arange(0.4, length - 1, 1.5):
-        hull += [block((x, side * width * 0.47, 1), (0.12, 0.06, height - 1.3), M.PAINT) for side in (-1, 1)]
-    return Asset.around("bus", hull, _mirrors(length - 0.1, width + 0.2, 2.1, 0.4))
+def _roof_load(rng: Generator, body: Body) -> list[Mesh]:
+    middle = (body.roof_rear + body.roof_front) / 2
+    loads = {"none": 80, "ladder": 15} if body.panelled else {"none": 88, "box": 2.5, "sign": 3, "aerial": 6}
+    match pick_weighted(rng, loads):
+        case "box":
+            return [ellipsoid((middle, 0, body.height + 0.22), (0.95, 0.38, 0.18), M.PAINT)]
+        case "sign":
+            return [block((middle, 0, body.height), (0.15, rng.uniform(0.3, 1), 0.14), M.WALL)]
+        case "aerial":
+            foot = np.array([body.roof_rear + 0.3, 0, body.height - 0.05])
+            return [tube([foot, foot + np.array([-0.2, 0, 0.35])], 0.01, M.RUBBER, 3)]
+        case "ladder":
+            return [
+                block((middle, 0, body.height + 0.08), (body.length * 0.55, rng.uniform(0.4, 1.3), 0.12), M.RAILING)
+            ]
+    return []

@@ -25,24 +25,29 @@ ACTOR = np.dtype(
         ("label_draw", "f8"),  # decides, once for its whole track, between the classes that it may be given
     ]
 )
-SCALE_JITTER = (0.96, 1.04)
+SCALE_JITTER = (0.98, 1.02)  # once for the whole shape, and once for each axis
 BLACK_VEHICLE_SHARE = 0.3
 BLACK_LOG_SHADE = (-4.6, -2.3)
 USUAL_LOG_SHADE = (-1.6, 0.6)
 CROWD_SHARE = 0.06  # of the parties of people
 CROWD_SIZE = (4, 14)
 ALONE_SHARE = 0.62  # of the other parties
+COMPANION_SPACING_M = (0.5, 0.85)
+FACING_SHARE = 0.3  # of small parties at rest, who talk instead of walking abreast
 PERSON_FOOTPRINT_SHARE = 0.75  # people's boxes are mostly air, so they may come closer
 
 
-def new_actors(rng: Generator, library: AssetLibrary, groups: np.ndarray) -> np.ndarray:
+def new_actors(
+    rng: Generator, library: AssetLibrary, groups: np.ndarray, at_rest: np.ndarray | bool = False
+) -> np.ndarray:
     """An `ACTOR` for each of the (N,) groups, with a shape and a shade, and not yet placed."""
     count = len(groups)
     actors = np.zeros(count, ACTOR)
     actors["group"] = groups
-    actors["asset"] = library.choose(rng, groups)
+    actors["asset"] = library.choose(rng, groups, at_rest)
     actors["label_draw"] = rng.random(count)
-    scale = rng.uniform(*SCALE_JITTER, (count, 3)) * library.stretches[actors["asset"]]
+    jitter = rng.uniform(*SCALE_JITTER, (count, 1)) * rng.uniform(*SCALE_JITTER, (count, 3))
+    scale = jitter * library.stretches[actors["asset"]]
     actors["size"] = library.sizes[actors["asset"]] * scale
     scale[:, 1] *= np.where(rng.random(count) < 0.5, -1, 1)
     actors["scale"] = scale
@@ -79,12 +84,31 @@ def spawn_actors(rng: Generator, spawn_points: np.ndarray, ground: HeightField, 
     people = np.where(is_crowd, rng.integers(*CROWD_SIZE, count), rng.geometric(ALONE_SHARE, count))
     party_sizes = np.where(taken["group"] == ActorGroup.PERSON, people, 1)
     party = np.repeat(np.arange(count), party_sizes)
-    spread = np.sqrt(party_sizes[party] - 1)
-    places = places[party] + rng.normal(size=(len(party), 3)) * spread[:, None] * (0.45, 0.45, 0)
+    at_rest = taken["speed_m_s"] == 0
+    offsets, turns = _formations(rng, party_sizes, at_rest)
+    places = places[party]
+    cos, sin = np.cos(headings[party]), np.sin(headings[party])
+    places[:, 0] += offsets[:, 0] * cos - offsets[:, 1] * sin
+    places[:, 1] += offsets[:, 0] * sin + offsets[:, 1] * cos
 
-    actors = new_actors(rng, library, taken["group"][party])
-    place_actors(actors, ground, places, rng.normal(headings[party], spread * 0.3), taken["speed_m_s"][party])
+    may_sit = at_rest & (taken["lift_m"] > 0) & (party_sizes == 1)  # off the carriageway, and with room for a seat
+    actors = new_actors(rng, library, taken["group"][party], may_sit[party])
+    place_actors(actors, ground, places, headings[party] + turns, taken["speed_m_s"][party])
     return actors
+
+
+def _formations(rng: Generator, party_sizes: np.ndarray, at_rest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each member's (N, 2) offset ahead and to the left, and (N,) turn. Small parties keep abreast; crowds mill."""
+    party = np.repeat(np.arange(len(party_sizes)), party_sizes)
+    sizes = party_sizes[party]
+    from_middle = np.arange(len(party)) - np.cumsum(party_sizes)[party] + (sizes + 1) / 2
+    is_abreast = sizes < CROWD_SIZE[0]
+    spread = np.sqrt(sizes - 1)
+    offsets = rng.normal(size=(len(party), 2)) * spread[:, None] * np.where(is_abreast[:, None], (0.15, 0.02), 0.45)
+    offsets[:, 1] += is_abreast * from_middle * rng.uniform(*COMPANION_SPACING_M, len(party_sizes))[party]
+    talks = (at_rest & (rng.random(len(party_sizes)) < FACING_SHARE))[party] & is_abreast
+    turns = rng.normal(0, spread * np.where(is_abreast, 0.12, 0.3)) - talks * np.sign(from_middle) * np.pi / 3
+    return offsets, turns
 
 
 def actor_boxes(actors: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Road layouts: arms that meet at the origin, and the kerbs between them."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -7,9 +8,10 @@ import numpy as np
 from numpy.random import Generator
 
 from lidar_sim2real.simulation.config import Site
-from lidar_sim2real.simulation.sampling import pick
+from lidar_sim2real.simulation.sampling import pick, pick_weighted
 
-PARKING_WIDTH_M = 2.1
+BAY_M = (4.9, 2.1)  # a parking bay's length and width
+PARKING_ANGLES = {0.0: 80, np.pi / 4: 4, np.pi / 3: 6, np.pi / 2: 10}  # to the kerb, and their weights
 SIDE_ROAD_LENGTH_M = 65
 LINE_STEP_M = 2.0
 _STRAIGHT_M = 25  # an arm bends only beyond this distance
@@ -27,12 +29,19 @@ class Arm:
     lanes: int
     lane_m: float
     median_m: float
-    edge_m: float  # from the outer lane to the kerb: room for cyclists, and for parked cars
-    parking: bool
+    edge_m: float  # beyond the outer lane: room for cyclists
+    parking_angle: float | None
+
+    @property
+    def parking_m(self) -> float:
+        """The width of the strip along each kerb in which cars park."""
+        if self.parking_angle is None:
+            return 0
+        return BAY_M[0] * math.sin(self.parking_angle) + BAY_M[1] * math.cos(self.parking_angle)
 
     @property
     def half_width_m(self) -> float:
-        return self.median_m / 2 + self.lanes * self.lane_m + self.edge_m
+        return self.median_m / 2 + self.lanes * self.lane_m + self.edge_m + self.parking_m
 
     def line(self, start_m: float, left_m: float) -> np.ndarray:
         """(N, 2) points from `start_m` outwards, at a constant distance to the left of the centre line."""
@@ -136,15 +145,15 @@ def draw_roads(rng: Generator, site: Site, extra_length_m: float = 0) -> Roads:
 
 
 def _draw_arm(rng: Generator, site: Site, rural: bool, angle: float, length_m: float) -> Arm:
-    lanes = int(rng.integers(site.lanes[0], site.lanes[1] + 1))
+    lanes = pick_weighted(rng, {lanes: 1 / lanes for lanes in range(site.lanes[0], site.lanes[1] + 1)})
     parking = not rural and rng.random() < site.parking
     return Arm(
         angle=angle,
         curvature=rng.normal(0, 0.006) * (rng.random() < 0.5),
         length_m=length_m,
         lanes=lanes,
-        lane_m=rng.uniform(2.3 if lanes == 1 and not rural else 3.0, 3.6),
+        lane_m=rng.uniform(2.3 if lanes == 1 and not rural else 3.0, 3.7),
         median_m=rng.uniform(1.2, 6) * (rng.random() < (0.6 if lanes > 1 else 0.08)),
-        edge_m=pick(rng, [0.4, 0.9, 1.6]) + parking * PARKING_WIDTH_M,
-        parking=parking,
+        edge_m=pick(rng, [0.4, 0.9, 1.6]),
+        parking_angle=pick_weighted(rng, PARKING_ANGLES) if parking else None,
     )

@@ -7,53 +7,16 @@ from lidar_sim2real.simulation.assets.catalogue import scenery
 from lidar_sim2real.simulation.assets.materials import Material as M
 from lidar_sim2real.simulation.config import Site
 from lidar_sim2real.simulation.sampling import pick, pick_weighted
-from lidar_sim2real.simulation.world.builder import ANY_HEADING, EnvironmentBuilder
+from lidar_sim2real.simulation.world import furnishing
+from lidar_sim2real.simulation.world.builder import ANY_HEADING, EnvironmentBuilder, Place
 from lidar_sim2real.simulation.world.environment import ActorGroup
+from lidar_sim2real.simulation.world.furnishing import Weights
 from lidar_sim2real.simulation.world.roads import Kerb
 
-Weights = dict[str, float]
-FURNITURE: Weights = {
-    "pole": 5, "sign": 6, "bollard": 3, "litter_bin": 2, "cabinet": 2, "tree": 3, "bush": 1.5, "parked_bicycle": 1.5,
-    "parked_motorcycle": 0.3, "bench": 0.5, "planter": 1, "barrier": 0.7, "oddment": 2.5, "tall_grass": 0.5,
-    "conifer": 0.7, "sapling": 1.2,
-}  # fmt: skip
-VERGE: Weights = {
-    "pole": 1,
-    "sign": 3,
-    "bollard": 3,
-    "tree": 2,
-    "bush": 4,
-    "tall_grass": 5,
-    "cabinet": 0.4,
-    "oddment": 1,
-    "sapling": 2,
-}
-GARDEN: Weights = {
-    "bush": 6,
-    "conifer": 2,
-    "tree": 2,
-    "tall_grass": 1,
-    "litter_bin": 1,
-    "oddment": 2,
-    "cabinet": 0.6,
-    "sapling": 2,
-}
-WOOD: Weights = {"tree": 5, "bush": 7, "conifer": 1, "tall_grass": 4, "mound": 0.5, "sapling": 2}
-YARD: Weights = {
-    "container": 3,
-    "oddment": 5,
-    "mound": 1,
-    "barrier": 2,
-    "shelter": 1,
-    "cabinet": 1,
-    "sign": 1,
-    "bush": 1,
-}
-CORNER: Weights = {"pole": 4, "sign": 2, "cabinet": 1, "tree": 1}
-SQUARE: Weights = {**FURNITURE, "bicycle_rack": 3, "cafe_table": 3, "shelter": 1.5, "bench": 2}
-URBAN_LOTS: Weights = {"terrace": 4, "house": 4, "car_park": 2, "park": 2, "yard": 1.3, "square": 2, "wood": 1}
+URBAN_LOTS: Weights = {"terrace": 4, "house": 4, "car_park": 2.5, "park": 2, "yard": 1.3, "square": 2, "wood": 1}
 RURAL_LOTS: Weights = {"wood": 6, "park": 3, "house": 1, "yard": 0.6, "car_park": 0.4}
 LOT_LENGTH_M = (10, 36)
+CYCLE_ROW_SHARE = 0.14  # of town lots
 _DEPTHS_M = np.array([0, 1.5, 3, 5, 8, 12, 17, 24, 34, 50, 80])  # of the ground's vertices, behind the pavement
 
 
@@ -74,6 +37,8 @@ class Roadside:
         bank = self.rng.uniform(-2, 3.5) if self.steep else self.rng.normal(0, 0.15) * site.hills
         rise = bank * np.clip(_DEPTHS_M / self.rng.uniform(4, 12), 0, 1)
         self.lifts = np.array([-0.03, kerb.height_m, *(kerb.height_m + rise)])
+        # Plain floats, since `_place` is called a thousand times a scene.
+        self._stations = np.column_stack([kerb.points, kerb.normals, kerb.headings, kerb.reach_m]).tolist()
 
     def build(self) -> None:
         materials = np.full((self.length, len(self.depths) - 1), M.PAVING)
@@ -105,7 +70,9 @@ class Roadside:
         """At a junction, signals and signs crowd the corner, and so do the people who wait at them."""
         middle = int(np.argmin(np.hypot(*self.kerb.points.T)))
         if not self.rural and np.ptp(np.unwrap(self.kerb.headings[max(middle - 15, 0) : middle + 15])) > 0.7:
-            self._scatter(CORNER, middle - 16, middle + 16, 0.4, self.kerb.pavement_m, per_metre=0.16)
+            self._scatter(
+                furnishing.CORNER, middle - 16, middle + 16, 0.4, self.kerb.pavement_m, per_metre=0.16, company=1
+            )
             self._people(middle - 14, middle + 14, 0.4, 2.5, crowding=1.5)
 
     def _lay_ground(self, materials: np.ndarray) -> None:
@@ -116,14 +83,16 @@ class Roadside:
         lifts[:, 3:] += self.rng.normal(0, bumps[:, 2:])
         self.builder.add_surface(xy, lifts, materials[rows[:-1]])
 
-    def _place(self, along: float, depth: float) -> tuple[np.ndarray, float] | None:
-        """x, y and lift, and the heading whose left is inland; nothing where that land fronts another road."""
+    def _place(self, along: float, depth: float) -> tuple[Place, float] | None:
+        """With the heading whose left is inland; nothing where that land fronts another road."""
         index = min(max(int(along), 0), self.length - 2)
-        if depth > self.kerb.reach_m[index]:
+        x, y, inland_x, inland_y, heading, reach_m = self._stations[index]
+        if depth > reach_m:
             return None
-        here, following = self.kerb.points[index : index + 2]
-        xy = here + (following - here) * (along - index) + self.kerb.normals[index] * depth
-        return np.array([*xy, np.interp(depth, self.depths, self.lifts)]), self.kerb.headings[index] + np.pi
+        next_x, next_y, *_ = self._stations[index + 1]
+        x += (next_x - x) * (along - index) + inland_x * depth
+        y += (next_y - y) * (along - index) + inland_y * depth
+        return (x, y, float(np.interp(depth, self.depths, self.lifts))), heading + np.pi
 
     def _add_scenery(self, name: str, along: float, depth: float, turn: float = 0, variant: int | None = None) -> None:
         if self.clutter and (found := self._place(along, depth)):
@@ -144,26 +113,36 @@ class Roadside:
             place, heading = found
             self.builder.add_spawn_point(group, place, heading + turn, chance, scatter_m, heading_spread)
 
-    def _scatter(self, names: Weights, start: int, end: int, near: float, far: float, per_metre: float) -> None:
+    def _scatter(
+        self, names: Weights, start: int, end: int, near: float, far: float, per_metre: float, company: float = 0
+    ) -> None:
+        """`company` is how readily people stand right beside these things."""
         for _ in range(self.rng.poisson((end - start) * per_metre * self.clutter)):
-            turn = self.rng.uniform(0, 6.3) if self.rng.random() < 0.3 else self.rng.integers(4) * np.pi / 2
+            turn = self.rng.uniform(0, 6.3) if self.rng.random() < 0.3 else int(self.rng.random() * 4) * np.pi / 2
             depth = near + (far - near) * self.rng.random() ** 1.5
-            self._add_scenery(pick_weighted(self.rng, names), self.rng.uniform(start, end), depth, turn)
+            along = start + (end - start) * self.rng.random()
+            self._add_scenery(pick_weighted(self.rng, names), along, depth, turn)
+            if company:
+                chance = self.people_per_km * 0.002 * company
+                self._add_spawn_point(ActorGroup.PERSON, along, depth + 0.2, 0, chance, 0.45, ANY_HEADING)
+
+    def _cycle_row(self, start: int, end: int, depth: float) -> None:
+        """Bicycles or scooters, parked side by side."""
+        names = pick(self.rng, furnishing.CYCLE_ROWS)
+        turn = pick(self.rng, [1, -1]) * pick(self.rng, [np.pi / 2, np.pi / 2, 1.0])
+        first = self.rng.uniform(start, end - 2)
+        for along in np.arange(first, min(first + self.rng.uniform(2, 9), end), self.rng.uniform(0.6, 1.0)):
+            if self.rng.random() < 0.85:
+                shift, twist = self.rng.normal(0, 0.13, 2)
+                self._add_scenery(pick_weighted(self.rng, names), along, depth + shift, turn + twist)
 
     def _people(self, start: int, end: int, near: float, far: float, crowding: float) -> None:
         for along in range(start, end, 4):
             depth = self.rng.uniform(near, far)
             chance = self.people_per_km * 0.002 * crowding
-            self._add_spawn_point(ActorGroup.PERSON, along, depth, 0, chance, scatter_m=0.5, heading_spread=ANY_HEADING)
-            self._add_spawn_point(
-                ActorGroup.RIDER,
-                along + 2,
-                depth,
-                pick(self.rng, [0, np.pi]),
-                chance * 0.3,
-                0.3,
-                pick(self.rng, [0.1, 2]),
-            )
+            turn, spread = pick(self.rng, [(0, 0.25), (np.pi, 0.25), (0, ANY_HEADING), (0, ANY_HEADING)])
+            self._add_spawn_point(ActorGroup.PERSON, along, depth, turn, chance, 0.5, spread)
+            self._add_spawn_point(ActorGroup.RIDER, along + 2, depth, turn, chance * 0.25, 0.3, spread / 2)
 
     def _boundary(self, start: int, end: int, depth: float, names: Weights, chance: float = 1) -> None:
         if self.rng.random() < chance:
@@ -189,46 +168,63 @@ class Roadside:
 
     def _kerbside(self, start: int, end: int) -> None:
         width = self.kerb.pavement_m
-        self._scatter(VERGE if self.rural else FURNITURE, start, end, 0.4, 0.9, per_metre=0.14)
-        self._scatter(VERGE if self.rural else FURNITURE, start, end, width - 0.3, width, per_metre=0.16)
-        if self.rng.random() < 0.35:
-            name, spacing = pick(self.rng, [("bollard", 1.8), ("tree", 8), ("tree", 11), ("bush", 3)])
-            variant = self.builder.draw_variant() if name == "bollard" else None
+        names = furnishing.VERGE if self.rural else furnishing.FURNITURE
+        self._scatter(names, start, end, 0.4, 0.9, per_metre=0.16, company=0.5)
+        self._scatter(names, start, end, width - 0.3, width, per_metre=0.16, company=0.3)
+        if not self.rural and width > 2 and self.rng.random() < CYCLE_ROW_SHARE:
+            self._cycle_row(start, end, pick(self.rng, [1, width - 0.9]))
+        if self.rng.random() < 0.38:
+            name, spacing, depth, alike = pick(self.rng, furnishing.KERB_ROWS)
+            variant = self.builder.draw_variant() if alike else None
             for along in np.arange(start, end, spacing * self.rng.uniform(0.8, 1.4)):
-                self._add_scenery(name, along, 0.4 if name == "bollard" else 1.0, 0, variant)
+                self._add_scenery(name, along, depth, 0, variant)
         else:
             self._boundary(
                 start, end, 0.4, {"guard_rail": 3, "fence": 1, "wall": 0.5}, chance=0.5 if self.rural else 0.1
             )
         self._people(start, end, 0.3, max(width, 0.3), crowding=0.6)
         if not self.rural and width > 2.5 and self.rng.random() < self.site.parking * 0.3:
-            for along in np.arange(start + 2, end, 5.6):
-                self._add_spawn_point(ActorGroup.LIGHT_VEHICLE, along, 0.9, 0, 0.6, scatter_m=0.15, heading_spread=0.05)
+            for along in np.arange(start + 2, end, self.rng.uniform(5, 6)):
+                self._add_spawn_point(
+                    ActorGroup.LIGHT_VEHICLE, along, 0.9, 0, 0.75, scatter_m=0.15, heading_spread=0.05
+                )
 
     def _terrace(self, start: int, end: int) -> None:
-        self._buildings(start, end, self.kerb.pavement_m + self.rng.uniform(0.2, 1.2), gap=0)
+        """Houses or shops on the pavement, or behind an arcade."""
+        front = self.kerb.pavement_m + self.rng.uniform(0.2, 1.2)
+        if self.rng.random() < 0.12:
+            variant = self.builder.draw_variant()
+            for along in np.arange(start + 1, end, self.rng.uniform(2.5, 5)):
+                self._add_scenery("pillar", along, front, 0, variant)
+            front += self.rng.uniform(0.3, 2.5)
+        if self.rng.random() < 0.45:
+            self._scatter(furnishing.SHOP_FRONT, start, end, front - 1, front - 0.4, per_metre=0.2)
+        self._people(start, end, front - 0.7, front - 0.4, crowding=0.5)
+        self._buildings(start, end, front, gap=0)
 
     def _house(self, start: int, end: int) -> None:
+        """With a driveway for one car or two."""
         front = self.kerb.pavement_m + 0.4
         garden = self.rng.uniform(2.5, 10)
-        self._boundary(start + 4, end, front, {"fence": 3, "wall": 2, "hedge": 4}, chance=0.85)
-        self._scatter(GARDEN, start + 4, end, front + 0.8, front + garden, per_metre=0.3)
-        self._add_spawn_point(
-            ActorGroup.LIGHT_VEHICLE,
-            start + 2,
-            front + 3,
-            pick(self.rng, [1, -1]) * np.pi / 2,
-            0.5,
-            scatter_m=0.3,
-            heading_spread=0.08,
-        )
-        self._buildings(start + 4, end, front + garden, gap=6)
+        drives = pick(self.rng, [1, 1, 2])
+        gate = min(start + 1 + 3 * drives, end)
+        self._boundary(gate, end, front, {"fence": 3, "wall": 2, "hedge": 4}, chance=0.75)
+        self._scatter(furnishing.GARDEN, gate, end, front + 0.8, front + garden, per_metre=0.3)
+        if self.rng.random() < 0.35:
+            variant = self.builder.draw_variant()
+            for along in (start + 0.2, gate):
+                self._add_scenery("pillar", along, front, 0, variant)
+        for drive in range(drives):
+            turn = pick(self.rng, [1, 1, -1]) * np.pi / 2
+            depth = front + self.rng.uniform(2.3, 5)
+            self._add_spawn_point(ActorGroup.LIGHT_VEHICLE, start + 2 + 2.7 * drive, depth, turn, 0.6, 0.2, 0.06)
+        self._buildings(gate, end, front + garden, gap=6)
 
     def _car_park(self, start: int, end: int) -> None:
         front = self.kerb.pavement_m
         turn = pick(self.rng, [np.pi / 2, np.pi / 2, 1.0, 2.1])
         self._boundary(start, end, front, {"fence": 2, "hedge": 1, "guard_rail": 1}, chance=0.25)
-        occupancy = self.rng.uniform(0.25, 0.9)
+        occupancy = self.rng.uniform(0.25, 1)
         for depth in (front + 3, front + 14, front + 19.5)[: self.rng.integers(1, 4)]:
             for along in np.arange(start + 1.5, end - 1, self.rng.uniform(2.4, 2.9) / np.sin(turn)):
                 self._add_spawn_point(
@@ -237,24 +233,24 @@ class Roadside:
         self._add_spawn_point(
             ActorGroup.VEHICLE, (start + end) / 2, front + 8.5, 0, 0.3, scatter_m=1, heading_spread=0.5
         )
-        self._scatter(FURNITURE, start, end, front + 5.5, front + 11, per_metre=0.08)
+        self._scatter(furnishing.FURNITURE, start, end, front + 5.5, front + 11, per_metre=0.08)
         self._people(start, end, front, front + 11, crowding=0.3)
         self._buildings(start, end, front + 24, gap=5)
 
     def _park(self, start: int, end: int) -> None:
         front = self.kerb.pavement_m
         self._boundary(start, end, front + 0.5, {"fence": 3, "wall": 1, "hedge": 2}, chance=0.4)
-        self._scatter({**GARDEN, "tree": 6, "sign": 1, "mound": 0.5}, start, end, front + 1, front + 30, per_metre=0.45)
+        self._scatter(furnishing.PARK, start, end, front + 1, front + 30, per_metre=0.45)
         self._people(start, end, front, front + 12, crowding=0.25)
 
     def _wood(self, start: int, end: int) -> None:
         front = self.kerb.pavement_m + self.rng.uniform(0.8, 4)
-        self._scatter(WOOD, start, end, front, front + 16, per_metre=1.1)
+        self._scatter(furnishing.WOOD, start, end, front, front + 16, per_metre=1.1)
 
     def _yard(self, start: int, end: int) -> None:
         front = self.kerb.pavement_m
         self._boundary(start, end, front + 0.3, {"fence": 3, "wall": 1}, chance=0.5)
-        self._scatter(YARD, start, end, front + 3, front + 18, per_metre=0.35)
+        self._scatter(furnishing.YARD, start, end, front + 3, front + 18, per_metre=0.35)
         for _ in range(2):
             self._add_spawn_point(
                 ActorGroup.VEHICLE,
@@ -270,6 +266,8 @@ class Roadside:
     def _square(self, start: int, end: int) -> None:
         front = self.kerb.pavement_m
         depth = self.rng.uniform(5, 22)
-        self._scatter(SQUARE, start, end, front + 1, front + depth, per_metre=0.4)
+        self._scatter(furnishing.SQUARE, start, end, front + 1, front + depth, per_metre=0.4, company=0.5)
+        if self.rng.random() < 0.5:
+            self._cycle_row(start, end, front + self.rng.uniform(1, depth - 1))
         self._people(start, end, front, front + depth, crowding=2.5)
         self._buildings(start, end, front + depth + 1, gap=2)

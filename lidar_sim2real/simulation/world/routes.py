@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from lidar_sim2real.simulation.config import Site
 from lidar_sim2real.simulation.world.environment import NO_STOP_LINE, ActorGroup, Route
-from lidar_sim2real.simulation.world.roads import LINE_STEP_M, PARKING_WIDTH_M, Arm, Roads, joined, resampled
+from lidar_sim2real.simulation.world.roads import LINE_STEP_M, Arm, Roads, joined, resampled
 
 CORNERING_M_S2 = 2.5
 BRAKING_M_S2 = 2.0
@@ -14,6 +14,7 @@ SLOWEST_CORNER_M_S = 2
 CYCLING_M_S = (3.5, 6.5)
 WALKING_M_S = 1.35
 CROSSING_M_S = 1.4
+QUEUE_VEHICLES = (6, 16)  # more in each lane, where traffic has built up
 _CYCLE_LANE = -1
 _STOP_LINE_SETBACK_M = 7
 
@@ -45,7 +46,7 @@ def _route(
 def _lane_offset_m(arm: Arm, lane: int) -> float:
     """From the centre line. Lane 0 is the innermost."""
     if lane == _CYCLE_LANE:
-        return arm.half_width_m - arm.parking * PARKING_WIDTH_M - 0.45
+        return arm.half_width_m - arm.parking_m - 0.45
     return arm.median_m / 2 + (min(lane, arm.lanes - 1) + 0.5) * arm.lane_m
 
 
@@ -67,6 +68,7 @@ def _driving_routes(rng: Generator, roads: Roads, site: Site) -> list[Route]:
     riders_per_km = rng.uniform(*site.riders_per_km)
     routes = []
     for phase, arm in enumerate(roads.arms):
+        queue = rng.uniform(*QUEUE_VEHICLES) * (rng.random() < site.queues)
         for lane in (_CYCLE_LANE, *range(arm.lanes)):
             inward = arm.line(roads.junction_m, _lane_offset_m(arm, lane))
             stop_m = len(inward) * LINE_STEP_M - _STOP_LINE_SETBACK_M if roads.has_junction else NO_STOP_LINE
@@ -77,7 +79,8 @@ def _driving_routes(rng: Generator, roads: Roads, site: Site) -> list[Route]:
                     cycling_m_s = rng.uniform(*CYCLING_M_S)
                     route = _route(xy, 0, cycling_m_s, ActorGroup.RIDER, riders_per_km / len(exits), stop_m, phase)
                 else:
-                    route = _route(xy, 0, speed_m_s, ActorGroup.VEHICLE, vehicles_per_km / len(exits), stop_m, phase)
+                    per_km = vehicles_per_km + queue * 1000 / len(xy)
+                    route = _route(xy, 0, speed_m_s, ActorGroup.VEHICLE, per_km / len(exits), stop_m, phase)
                 routes.append(route)
     return routes
 
