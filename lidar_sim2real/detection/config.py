@@ -28,6 +28,7 @@ class Model(Preset):
     widths: Widths = (32, 64, 96, 128, 128)  # of the backbone's levels
     depth: Depth = 1  # residual blocks at each level
     extra_channels: Annotated[int, Field(ge=0, le=16)] = 0  # columns after x, y and z: 1 for intensity
+    cautious_ground: bool = False  # for sparse beams: the ground follows a sudden rise only where many cells show it
     # Whether frames are in a single sensor's own axes, so that range and bearing mean something.
     sensor_at_origin: bool | None = None  # none: as the training rig has it
 

@@ -42,7 +42,7 @@ class Preprocessor:
             )
         usable = np.empty((len(points), columns), np.float32)
         points = usable[: _copy_usable(np.ascontiguousarray(points, np.float32), float(model.reach_m), usable)]
-        ground = estimate_ground(points)
+        ground = estimate_ground(points, model.cautious_ground)
         if disturb:
             ground = disturb(ground)
         tile_m = self.tile * model.cell_m

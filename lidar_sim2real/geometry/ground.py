@@ -12,6 +12,9 @@ _BANK_SLOPE = 0.6
 _DEEPEST_DITCH_M = 2.5
 _FLAT_M = 0.22  # a cell whose points span less holds nothing upright
 _PERSON_HEIGHT_M = 1.8
+_GENTLE_SLOPE = 0.02  # against the main plane; ground that rises no faster is believed from a single cell
+_DOUBT_M = 0.15
+_LEAST_BELIEF = 0.05  # so some twenty cells that agree are believed at any height
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,12 +68,12 @@ def _find_extremes(points: np.ndarray, x0: float, y0: float, low: np.ndarray, hi
                 high[i, j] = max(high[i, j], z)
 
 
-def _main_plane(low: np.ndarray, flat: np.ndarray) -> np.ndarray:
-    """The heights of the flat cells that lie on the plane which most of them share, and -inf elsewhere."""
+def _main_plane(low: np.ndarray, flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The heights of the flat cells on the plane that most of them share, -inf elsewhere, and its (2,) rise a cell."""
     rows, columns = np.nonzero(flat)
     on_plane = np.full(low.shape, -np.inf)
     if not len(rows):
-        return on_plane
+        return on_plane, np.zeros(2)
     x = rows - rows.mean()
     y = columns - columns.mean()
     z = low[rows, columns]
@@ -91,7 +94,7 @@ def _main_plane(low: np.ndarray, flat: np.ndarray) -> np.ndarray:
         vw = (v * w * near).sum()
         offsets = w - (u * (uw * vv - vw * uv) + v * (vw * uu - uw * uv)) / (uu * vv - uv * uv)
     on_plane[rows, columns] = np.where((offsets > -0.2) & (offsets < 0.1), z, -np.inf)
-    return on_plane
+    return on_plane, np.array([uw * vv - vw * uv, vw * uu - uw * uv]) / (uu * vv - uv * uv)
 
 
 @kernel
@@ -157,8 +160,22 @@ def fill_gaps(total: np.ndarray, weight: np.ndarray) -> np.ndarray:
     return fine
 
 
-def estimate_ground(points: np.ndarray) -> HeightField:
-    """From (N, 3 or more) finite, roughly level points that span a few hundred metres at most."""
+def _belief(low: np.ndarray, is_candidate: np.ndarray, on_plane: np.ndarray, rise: np.ndarray) -> np.ndarray:
+    """How far to believe that each candidate cell is ground: less, the more it stands above the others."""
+    tilt = np.add.outer(np.arange(low.shape[0]) * rise[0], np.arange(low.shape[1]) * rise[1])
+    heights = np.where(is_candidate, low - tilt, np.inf)
+    floor = -_envelope(tilt - on_plane, _GENTLE_SLOPE)
+    ceiling = _envelope(np.maximum(heights, floor), _GENTLE_SLOPE)
+    excess_m = np.maximum(heights[is_candidate] - ceiling[is_candidate], 0)
+    return np.maximum(np.exp(-((excess_m / _DOUBT_M) ** 2)), _LEAST_BELIEF)
+
+
+def estimate_ground(points: np.ndarray, cautious: bool = False) -> HeightField:
+    """From (N, 3 or more) finite, roughly level points that span a few hundred metres at most.
+
+    Where beams are far apart, one scan line across a car looks like flat ground. A `cautious` estimate follows a
+    sudden rise only where many cells show it.
+    """
     if not len(points):
         return HeightField((0, 0), CELL_M, np.zeros((1, 1)))
     x, y = points[:, 0], points[:, 1]
@@ -168,12 +185,15 @@ def estimate_ground(points: np.ndarray) -> HeightField:
     _find_extremes(points, x0, y0, low, high)
     flat = np.isfinite(low) & (high - low < _FLAT_M)
     # Ditches count as ground, but may not disqualify the road beside them.
-    floor = -_envelope(-_main_plane(low, flat), _ROAD_SLOPE)
+    on_plane, rise = _main_plane(low, flat)
+    floor = -_envelope(-on_plane, _ROAD_SLOPE)
     trusted = low.copy()
     _forget_pits(low, flat, floor, trusted)
     ceiling = np.minimum(_envelope(np.maximum(trusted, floor), _ROAD_SLOPE), _envelope(trusted, _BANK_SLOPE))
     on_envelope = np.isfinite(trusted) & (trusted <= ceiling + 0.08)
     # The foot of an upright thing may be the ground, or just the lowest part in sight.
     weight = on_envelope * np.where(flat, 1.0, 0.02)
+    if cautious:
+        weight[on_envelope] *= _belief(low, on_envelope, on_plane, rise)
     heights = fill_gaps(np.where(on_envelope, low, 0) * weight, weight)
     return HeightField((x0, y0), CELL_M, np.minimum(heights, trusted + 0.05))
