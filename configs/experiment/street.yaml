@@ -8,8 +8,9 @@ defaults:
   - _self_
 
 task: detection
-variants: [{share: 0.45, sensor: random}]
+variants: [{share: 0.8, sensor: random}]
 sector_deg: 90
+ground_error_m: 0.12
 thinning: [0.7, 1.5]
 steps: 14000
 validation: {site: street} # whatever `simulation.site` becomes, so that a sweep's runs are scored alike

@@ -10,6 +10,7 @@ defaults:
   - post_processing: box_voting
   - _self_
 
+cautious_ground: true
 # A full sweep has hundreds of faint proposals, which cost a fifth of the time and add under 0.005 to mAP.
 second_stage:
   min_repeat_quality: 0.15

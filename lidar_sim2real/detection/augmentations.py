@@ -46,7 +46,7 @@ class RandomRotation(Augmentation):
     """
 
     def __init__(
-        self, deviation_deg: float = 4.6, reverse_probability: float = 0.3, any_angle_probability: float = 0.2
+        self, deviation_deg: float = 4.6, reverse_probability: float = 0.3, any_angle_probability: float = 0.1
     ) -> None:
         self.deviation_deg = deviation_deg
         self.reverse_probability = reverse_probability

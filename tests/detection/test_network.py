@@ -53,7 +53,8 @@ def test_a_model_file_of_format_1_builds_the_network_that_it_always_did(name, pr
         loss = {"iou_weight": 0.0, "quality_offset": -0.5, "quality_slope": 2.0}
         second_stage = {"sight_lines": False, "min_repeat_quality": 0.02, "trusted_quality": 0.35, "loss": loss}
         earlier = {"second_stage": second_stage, "post_processing": {"faint_quality": 0.0, "faint_share": 0.0}}
-        preset = OmegaConf.to_container(OmegaConf.merge(preset.model_dump(mode="json"), earlier))
+        preset = preset.replace(cautious_ground=False).model_dump(mode="json")
+        preset = OmegaConf.to_container(OmegaConf.merge(preset, earlier))
     assert network(FORMAT_1[name] | {"kin": [["Car", "Truck"]]}).stored_spec() == network(preset).stored_spec()
 
 
