@@ -4,10 +4,11 @@ defaults:
   - override /model: sparse_unet_roadside
   - override /site@simulation.site: lumpi
   - override /sensor@simulation.sensor: lumpi
-  - override /labels@simulation.labels: lumpi
+  - override /labels@simulation.labels: physical
   - _self_
 
 task: detection
+convention: lumpi
 variants: [{share: 0.2, sensor: random_roadside}]
 densities: [0.26, 0.26, 0.26, 0.26, 0.5, 1]
 thinning: [0.65, 1]

@@ -4,7 +4,7 @@ defaults:
   - override /model: sparse_unet
   - override /site@simulation.site: street
   - override /sensor@simulation.sensor: kitti
-  - override /labels@simulation.labels: kitti
+  - override /labels@simulation.labels: physical
   - _self_
 
 task: detection

@@ -1,4 +1,5 @@
 # LUMPI's labels are looser than the objects, and mix up Car with Van and Bus with Truck.
+multi_label: true
 kinds:
   person: {classes: {Person: 1}, size_m: [0.80, 0.77, 1.89], follow: [0.25, 0.3, 0.8]}
   car: {classes: {Car: 97, Van: 3}, size_m: [4.51, 1.98, 1.68], follow: [0.9, 0.8, 0.8]}

@@ -13,4 +13,4 @@ defaults:
 widths: [64, 128, 256]
 reach_m: 51.2
 post_processing:
-  confusable_classes: [[Car, Truck]]
+  confusable_classes: [[Car, SmallVan, Van, Truck, Bus], [Bicycle, Motorcycle]]

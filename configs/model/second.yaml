@@ -14,4 +14,4 @@ cell_m: 0.1
 widths: [16, 32, 64]
 reach_m: 51.2
 post_processing:
-  confusable_classes: [[Car, Truck]]
+  confusable_classes: [[Car, SmallVan, Van, Truck, Bus], [Bicycle, Motorcycle]]

@@ -17,4 +17,4 @@ second_stage:
 post_processing:
   faint_quality: 0.12
   faint_share: 0.25
-  confusable_classes: [[Car, Truck]]
+  confusable_classes: [[Car, SmallVan, Van, Truck, Bus], [Bicycle, Motorcycle]]

@@ -7,5 +7,5 @@ second_stage:
   min_repeat_quality: 0.02
 post_processing:
   faint_quality: 0.0 # in a crowd, even faint proposals add a little AP
-  confusable_classes: [[Car, Van, Truck, Bus], [Bicycle, Motorcycle, Person]]
+  confusable_classes: [[Car, SmallVan, Van, Truck, Bus], [Bicycle, Motorcycle, Person]]
   multi_label: true

@@ -94,6 +94,9 @@ class VerbLoader(Loader):
         own = parameters(self.verb, values)
         if EXPERIMENT in values:
             raise InputError("An experiment's file must begin with the line '# @package _global_'.")
+        if self.verb == "submit" and not _overrides_any(["convention"], overrides):
+            # The default experiment's, which must not pass for the user's choice. A challenge brings its own.
+            values = {key: value for key, value in values.items() if (key, value) != ("convention", "lumpi")}
         any_own = own if EXPERIMENT in own else parameters(self.verb, {})
         keys = _experiment_keys(any_own, schema.fields_of(_experiment_type(any_own, values)))
         experiment = {key: values.pop(key) for key in keys if key in values}
@@ -104,8 +107,7 @@ class VerbLoader(Loader):
 
     def _is_untouched(self, experiment: Mapping[str, Any], keys: list[str], overrides: list[str]) -> bool:
         """Whether the experiment is only our root config's default, which the user neither named nor changed."""
-        overridden = (word.partition("=")[0].lstrip("+~").rpartition("@")[2] for word in overrides)
-        if any(re.split(r"[./]", key)[0] in keys for key in overridden):
+        if _overrides_any(keys, overrides):
             return False
         if self.root == self.verb:
             return True
@@ -156,6 +158,11 @@ def as_current(config: DictConfig) -> Iterator[None]:
     finally:
         HydraConfig.instance().cfg = earlier
         OmegaConf.set_readonly(config.hydra, False)
+
+
+def _overrides_any(keys: list[str], overrides: list[str]) -> bool:
+    overridden = (word.partition("=")[0].lstrip("+~").rpartition("@")[2] for word in overrides)
+    return any(re.split(r"[./]", key)[0] in keys for key in overridden)
 
 
 def _fields_given(verb: str, known: Mapping[str, Any], values: Mapping[str, Any]) -> schema.Fields:

@@ -2,20 +2,26 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from lidar_sim2real.conventions.config import LabelConvention
+from lidar_sim2real.conventions.labelling import Objects
 from lidar_sim2real.detection import warm_up
 from lidar_sim2real.detection.batch import Batch
 from lidar_sim2real.detection.blocks import ConvNormAct
+from lidar_sim2real.detection.finishing import ConventionSource, Finisher
+from lidar_sim2real.detection.learnt import finisher_of
 from lidar_sim2real.detection.loading import load_network
 from lidar_sim2real.detection.network import Network
+from lidar_sim2real.detection.structures import Candidates
 from lidar_sim2real.detection.views import View
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.geometry.boxes import Boxes
@@ -41,15 +47,15 @@ class Detections(NamedTuple):
 class Detector:
     """`Detector.load("street")(points)` gives the `Boxes` in an (N, 3 or more) array of x, y, z in metres, z up."""
 
-    def __init__(self, networks: Sequence[Network], provenance: Provenance, thorough: bool = False) -> None:
+    def __init__(
+        self, networks: Sequence[Network], provenance: Provenance, finisher: Finisher, thorough: bool = False
+    ) -> None:
         self.networks = [network.eval() for network in networks]
         for layer in (module for network in networks for module in network.modules()):
             if isinstance(layer, ConvNormAct):
                 layer.fold(best_dtype("cpu"))
-        self.provenance = provenance
-        spec = networks[0].spec
-        self.classes = list(spec.classes)
-        self.class_kinds = spec.class_kinds
+        self._provenance = provenance
+        self.finisher = finisher
         self.sensor_at_origin = any(network.spec.sensor_at_origin for network in networks)
         self._preprocessors = [network.preprocessor() for network in networks]
         self._views = _THOROUGH_VIEWS if thorough else [View()]
@@ -61,10 +67,12 @@ class Detector:
         thorough: bool = False,
         device: str | None = None,
         packages: Iterable[str] = (),
+        convention: ConventionSource | None = None,
     ) -> "Detector":
         """Several checkpoints are fused. So, with `thorough`, are eight mirrored and turned views of each frame.
 
         `packages` names the packages, besides ours and the plug-ins, whose parts a checkpoint may use.
+        `convention` is a preset or a file that says how boxes are named and drawn, by default the checkpoint's own.
         """
         warm_up.start()
         sources = [checkpoint] if isinstance(checkpoint, str | Path) else list(checkpoint)
@@ -74,7 +82,41 @@ class Detector:
         networks = [load_network(*pair, packages).to(device) for pair in zip(stored, sources, strict=True)]
         if len({network.spec.classes for network in networks}) != 1:
             raise InputError(f"Give one checkpoint, or several with the same classes, not {list(map(str, sources))}.")
-        return cls(networks, stored[0].provenance.including(*(other.provenance for other in stored[1:])), thorough)
+        provenance = stored[0].provenance.including(*(other.provenance for other in stored[1:]))
+        finisher = finisher_of(stored[0], networks[0].spec.class_kinds, sources[0])
+        return cls(networks, provenance, finisher.asked_for(convention) if convention else finisher, thorough)
+
+    def for_data(self, convention: str | dict[str, Any] | None, source: str) -> "Detector":
+        """This detector, in the convention that `source` brings, such as "the kitti layout".
+
+        One that was asked for stays, and so does one that the network has learnt or that was fitted for it.
+        """
+        detector = copy(self)
+        detector.finisher = self.finisher.suggested(convention, source)
+        return detector
+
+    @property
+    def convention(self) -> LabelConvention:
+        return self.finisher.convention
+
+    @property
+    def convention_note(self) -> str:
+        """A sentence on which convention the boxes follow, and why."""
+        return self.finisher.note
+
+    @property
+    def class_kinds(self) -> dict[str, str]:
+        """The kind of each class that boxes may have."""
+        return dict(self.convention.class_kinds())
+
+    @property
+    def classes(self) -> list[str]:
+        return self.convention.classes()
+
+    @property
+    def provenance(self) -> Provenance:
+        """Of the weights, and of the convention."""
+        return self._provenance.including(Provenance(real_frames=list(self.convention.fitted_to)))
 
     @property
     def simulation(self) -> Simulation:
@@ -82,18 +124,30 @@ class Detector:
         return Simulation.model_validate(self.provenance.generator)
 
     def reuse_key(self) -> str:
-        """Changes with the weights, the parts, their code and the views."""
+        """Changes with the weights, the parts, their code, the views and the convention."""
         networks = [
             (network.spec, network.spec.model.code(), [each.cpu().numpy() for each in network.state_dict().values()])
             for network in self.networks
         ]
-        return reuse_key(Detector.detect, Network, self._views, networks)
+        drawing = (Finisher, self.finisher.learnt, self.convention)
+        return reuse_key(Detector.detect, Detector._candidates, Network, self._views, networks, drawing)
 
     def __call__(self, points: ArrayLike) -> Boxes:
         return self.detect(points).boxes
 
     def detect(self, points: ArrayLike) -> Detections:
         """Level the frame by its ground, find its objects, and give them back in the frame's own axes."""
+        views, level_points, levelling = self._candidates(points)
+        boxes = self.finisher(self.networks[0].post_processing, views, level_points)
+        return Detections(levelling.to_frame(boxes), levelling)
+
+    def objects(self, points: ArrayLike) -> tuple[Objects, Levelling]:
+        """What the network finds in a frame before any convention, in level axes."""
+        views, level_points, levelling = self._candidates(points)
+        return self.finisher.objects(self.networks[0].post_processing, views, level_points), levelling
+
+    def _candidates(self, points: ArrayLike) -> tuple[list[Candidates], np.ndarray, Levelling]:
+        """Those of each network and view, and the points, in level axes."""
         cloud = np.asanyarray(points)
         if cloud.ndim != 2 or cloud.shape[1] < 3:
             raise InputError(f"Points must be an (N, 3) or (N, 4) array, not one of shape {cloud.shape}.")
@@ -106,8 +160,7 @@ class Detector:
                 with best_precision(device):
                     (found,) = network.candidates(Batch([prepare(view.points(level_points))]).to(device))
                 views.append(replace(found, boxes=view.inverse().boxes(found.boxes)))
-        boxes = self.networks[0].post_processing.finish(views)
-        return Detections(levelling.to_frame(boxes), levelling)
+        return views, level_points, levelling
 
     def each(self, frames: Iterable[Frame], read: Callable[[Frame], ArrayLike]) -> Iterator[Boxes]:
         """The boxes of `detect_each`."""

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
+from lidar_sim2real.conventions.config import LabelConvention
 from lidar_sim2real.detection.config import Model
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.parts import Part
 from lidar_sim2real.settings import Settings
-from lidar_sim2real.simulation.config import LabelConvention, Rig, Share, Simulation, Site, Span
+from lidar_sim2real.simulation.config import Rig, Share, Simulation, Site, Span
 from lidar_sim2real.training.experiment import Experiment
 
 if TYPE_CHECKING:

@@ -32,6 +32,12 @@ class PostProcessor(ABC):
     def finish(self, views: list[Candidates]) -> Boxes:
         """Named boxes, surest first, from the final candidates of one view of the frame or of several."""
 
+    def objects(self, views: list[Candidates], classes: list[str]) -> Candidates:
+        """Each object once, for a convention to name. By default those of `finish`, each sure of its class."""
+        boxes = self.finish(views)
+        probabilities = (boxes.names[:, None] == np.array(classes)).astype(np.float64)
+        return Candidates(boxes.values, boxes.scores, probabilities, np.zeros(len(boxes), np.int64))
+
 
 @dataclass
 class BoxVoting(PostProcessor):
@@ -52,7 +58,7 @@ class BoxVoting(PostProcessor):
     max_vote_turn: float = 0.6  # radians; a voter whose axis differs by more leaves the heading as it is
     ego_radius_m: float = 1.5  # a box this near a sensor at the origin, and covering it, is the vehicle carrying it
     # Classes that labellers or the network confuse. A box is given once with their joint score, or with
-    # `multi_label` under each that reaches `min_class_probability`.
+    # `multi_label` under each that reaches `min_class_probability`. Where a convention names the boxes, it decides.
     confusable_classes: tuple[tuple[str, ...], ...] = ()
     multi_label: bool = False
     min_class_probability: Share = 0.05
@@ -105,12 +111,21 @@ class BoxVoting(PostProcessor):
         return proposals[is_early | (proposals.qualities >= self.faint_quality)]
 
     def finish(self, views: list[Candidates]) -> Boxes:
+        return self._named(self._distinct(views))
+
+    def objects(self, views: list[Candidates], classes: list[str]) -> Candidates:
+        if type(self).finish is not BoxVoting.finish:  # a subclass has the last word on its boxes
+            return super().objects(views, classes)
+        candidates = self._distinct(views)
+        return candidates[candidates.qualities >= self.min_score]
+
+    def _distinct(self, views: list[Candidates]) -> Candidates:
         views = [self._vote(view, self.nms_iou, self.max_boxes)[0] for view in views]
         candidates = views[0] if len(views) == 1 else self._fuse(views)
         if self.sensor_at_origin:
             boxes = candidates.boxes
             candidates = candidates[np.hypot(boxes[:, 0], boxes[:, 1]) > np.minimum(boxes[:, 3] / 2, self.ego_radius_m)]
-        return self._named(candidates)
+        return candidates
 
     def _vote(self, candidates: Candidates, max_iou: float, limit: int | None) -> tuple[Candidates, np.ndarray]:
         suppression = non_max_suppression(candidates.boxes, candidates.qualities, max_iou, limit=limit)

@@ -11,6 +11,7 @@ import torch
 from lidar_sim2real.detection.batch import Batch
 from lidar_sim2real.detection.data import LevelledFrames, training_mixture
 from lidar_sim2real.detection.experiment import DetectionExperiment
+from lidar_sim2real.detection.finishing import Finisher
 from lidar_sim2real.detection.network import Network
 from lidar_sim2real.detection.preprocessing import Preprocessor
 from lidar_sim2real.geometry.boxes import Boxes
@@ -114,7 +115,8 @@ class ReferenceValidation:
 
     name = "reference"
 
-    def __init__(self, frames: LevelledFrames, prepare: Preprocessor) -> None:
+    def __init__(self, frames: LevelledFrames, prepare: Preprocessor, finish: Finisher) -> None:
+        self._finish = finish
         self.curve_length = len(frames)
         self._frames = frames
         self._prepare = prepare
@@ -132,7 +134,10 @@ class ReferenceValidation:
 
     def evaluate(self, network: Network, item: tuple[int, Batch | None, Levelling], device: torch.device) -> FrameMatch:
         index, batch, levelling = item
-        predictions = network.predict(batch.to(device))[0] if batch else Boxes.of()
+        predictions = Boxes.of()
+        if batch:
+            views = network.candidates(batch.to(device))
+            predictions = self._finish(network.post_processing, views, batch.frames[0].points)
         return self._scorer.match(levelling.to_frame(predictions), self._frames.frames.files[index], levelling)
 
     def scores(self, results: Sequence[FrameMatch]) -> dict[str, float]:

@@ -61,6 +61,7 @@ def validate_detector(
         *_training_overlap_notes(detector.provenance, frames),
         *(f"No boxes for {each.refusal}" for each in detections if each.refusal),
         found_note(each.boxes for each in detections),
+        detector.convention_note,
         _method_note(frames, scorer),
         *card.notes(),
         "mAP by range: " + ", ".join(f"{band} {row['mAP']:.3f}" for band, row in by_range.items()) + ".",

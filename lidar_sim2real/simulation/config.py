@@ -1,14 +1,13 @@
 """Everything that decides what the simulator makes."""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 from pydantic import AfterValidator, Field, NonNegativeInt, model_validator
 
-from lidar_sim2real.guard.provenance import RealFrame
-from lidar_sim2real.kinds import KINDS, Kind, kind_of
+from lidar_sim2real.conventions.config import LabelConvention
+from lidar_sim2real.kinds import Kind
 from lidar_sim2real.settings import Preset, Settings
 
 MOST_BEAMS = 1024  # of one sensor
@@ -42,9 +41,7 @@ Coordinate = Annotated[float, Field(ge=-1e8, le=1e8)]  # a twin is fitted to a r
 Position = tuple[Coordinate, Coordinate, Coordinate]
 Bounds = Annotated[tuple[float, float, float, float, float, float], AfterValidator(_lowest_corner_first)]
 Elevation = Annotated[float, Field(ge=-90, le=90)]
-Extent = Annotated[float, Field(gt=0, le=100)]
 Factor = Annotated[float, Field(ge=0.1, le=10)]
-Exponent = Annotated[float, Field(ge=-10, le=10)]
 # A checkpoint stores its simulation, and may be read from another folder.
 AbsolutePath = Annotated[Path, AfterValidator(Path.absolute)]
 
@@ -176,38 +173,6 @@ class Rig(Preset):
         from lidar_sim2real.simulation.sensor.lumpi_rig import rig_from_meta
 
         return rig_from_meta(path)
-
-
-class LabelRule(Settings):
-    """How a target labels one kind of road user."""
-
-    # Class names, and how often each is used.
-    classes: Annotated[dict[str, Annotated[float, Field(gt=0, le=1e9)]], Field(min_length=1)]
-    size_m: tuple[Extent, Extent, Extent] | None = None  # the median label; none: the true size
-    follow: tuple[Exponent, Exponent, Exponent] = (1, 1, 1)  # 1: labels vary as the objects do; 0: they don't
-    hug: Share = 0  # how far boxes shrink to the visible points
-
-
-class LabelConvention(Preset):
-    group: ClassVar[str] = "labels"
-
-    kinds: dict[Kind, LabelRule]  # a kind left out is simulated, and not labelled
-    min_points: NonNegativeInt = 3
-    sink: Share = 0.3  # the share of a label's extra height that lies below the ground
-    fitted_to: tuple[RealFrame, ...] = ()  # the real frames whose labels gave the sizes
-
-    def classes(self) -> list[str]:
-        return list(dict.fromkeys(name for rule in self.kinds.values() for name in rule.classes))
-
-    def class_kinds(self) -> dict[str, Kind]:
-        """The kind that each class stands for: the one that its name says, or else the one most often given it."""
-
-        def claim(name: str, kind: Kind) -> tuple[bool, bool, float]:
-            weights = self.kinds[kind].classes
-            return name in weights, kind == kind_of(name), weights.get(name, 0) / sum(weights.values())
-
-        kinds = [kind for kind in KINDS if kind in self.kinds]
-        return {name: max(kinds, key=partial(claim, name)) for name in self.classes()}
 
 
 class UserMesh(Settings):

@@ -11,7 +11,7 @@ from lidar_sim2real.geometry.boxes import LabelledFrame
 from lidar_sim2real.geometry.poses import make_pose, transform_points
 from lidar_sim2real.simulation.assets.mesh import Asset
 from lidar_sim2real.simulation.config import Rig, Simulation
-from lidar_sim2real.simulation.labels import label
+from lidar_sim2real.simulation.labels import ActorLabeller
 from lidar_sim2real.simulation.sampling import pick
 from lidar_sim2real.simulation.sensor.casting import ActorTracer, Tracer, Viewpoint, into_world
 from lidar_sim2real.simulation.sensor.rays import Rays, draw_scanner
@@ -80,9 +80,9 @@ class Scene:
         self.rng = rng
         self.environment = environment
         self.rig = rig
-        self._convention = simulation.labels
         self._sensor_rng = rng.spawn(1)[0]  # apart, so that changing a surface or a sensor leaves the traffic as it was
         self.library = AssetLibrary(rng, site, user_assets)
+        self._label = ActorLabeller(simulation.labels, site, self.library)
         self.traffic = Traffic(rng, environment, self.library)
         self.scanners = [draw_scanner(self._sensor_rng, lidar, rig, density) for lidar in rig.lidars]
         self._bounds_m = np.array(site.bounds_m or np.repeat([-np.inf, np.inf], 3), np.float64)
@@ -149,7 +149,7 @@ class Scene:
             parts.append((points, hits["actor"][sources], sensors, scanner.rings[rows][sources], rays.times_s[sources]))
         points, owners, sensors, rings, times_s = (np.concatenate(column) for column in zip(*parts, strict=True))
         actors = moment.actors if moment.in_sequence else self._as_scanned(moment, owners, times_s)
-        boxes = label(self._convention, actors, self.library, np.linalg.inv(view.pose), points, owners)
+        boxes = self._label(actors, np.linalg.inv(view.pose), points, owners)
         return SimulatedFrame(points, boxes, moment, owners, sensors, rings)
 
     def _as_scanned(self, moment: Moment, owners: np.ndarray, times_s: np.ndarray) -> np.ndarray:

@@ -3,8 +3,8 @@
 import io
 import json
 import zipfile
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,8 +20,8 @@ from lidar_sim2real.sparse.threads import use_one_thread_after_forks
 from lidar_sim2real.storage import write_atomic
 
 Network = TypeVar("Network", bound=nn.Module)
-FORMAT_VERSION = 2
-READABLE_VERSIONS = (1, 2)
+FORMAT_VERSION = 3
+READABLE_VERSIONS = (1, 2, 3)
 FILE_NAME = "checkpoint.pt"
 SHIPPED = Path(str(files("lidar_sim2real.checkpoints")))
 _SPARE_VALUES = 2**22  # that a network may allocate beyond twice its weights, for tables and scratch
@@ -46,6 +46,7 @@ class Checkpoint:
     experiment: dict[str, Any]  # how it was trained
     inputs: str = ""  # the reuse key of everything that decided the weights
     format_version: int = FORMAT_VERSION  # which `model` and the names of `weights` follow
+    typical_sizes_m: Mapping[Any, Any] = field(default_factory=dict)  # of each kind, in a detector's simulated data
 
     def network(
         self, build: Callable[[dict[str, Any]], Network], source: str | Path, weights: dict[str, Tensor] | None = None

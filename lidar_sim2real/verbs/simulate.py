@@ -5,12 +5,18 @@ from typing import Annotated
 
 from pydantic import Field, NonNegativeInt
 
+from lidar_sim2real.conventions.config import LabelConvention
+from lidar_sim2real.conventions.fitting import with_median_sizes
 from lidar_sim2real.formats.simulated_set import MANIFEST, Layout
+from lidar_sim2real.guard.labelled import LabelledSet
 from lidar_sim2real.outcome import Outcome
 from lidar_sim2real.processes import usable_cores
-from lidar_sim2real.simulation.config import LabelConvention, Rig, Simulation, Site
-from lidar_sim2real.simulation.label_fitting import fit_convention_to_set, save_convention
+from lidar_sim2real.simulation.config import Rig, Simulation, Site
+from lidar_sim2real.simulation.labels import typical_sizes
 from lidar_sim2real.simulation.saving import Density, FrameCount, Rate, SequenceLength, SetSettings, save_set
+from lidar_sim2real.storage import write_atomic
+
+MOST_FRAMES_TO_FIT = 500
 
 
 def simulate(
@@ -60,8 +66,12 @@ def simulate(
     simulation = Simulation(site=site, sensor=sensor, labels=labels, twin=twin, seed=seed)
     notes: list[str] = []
     if fit_labels:
-        convention, notes = fit_convention_to_set(simulation.labels, fit_labels, kit)
-        simulation = simulation.replace(labels=convention)
+        real = LabelledSet(fit_labels, kit, "label_statistics", count=MOST_FRAMES_TO_FIT)
+        fitted = with_median_sizes(
+            simulation.labels, (file.boxes for file in real.files), typical_sizes(simulation.site)
+        )
+        simulation = simulation.replace(labels=fitted.including(real.provenance))
+        notes += real.notes
     settings = SetSettings(
         simulation=simulation,
         count=count,
@@ -71,7 +81,7 @@ def simulate(
         sequence_length=sequence_length,
     )
     manifest = save_set(settings, out, workers or usable_cores(), shard, shards)
-    written = [save_convention(simulation.labels, out / "labels.yaml")] if fit_labels else []
+    written = [write_atomic(out / "labels.yaml", simulation.labels.file_content())] if fit_labels else []
     if manifest is None:
         notes.append(f"Shard {shard} is done. The set appears in {out} when the last of {shards} ends.")
     else:

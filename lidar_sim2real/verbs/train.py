@@ -73,4 +73,5 @@ def _validate(experiment: DetectionExperiment, reference: str | Path, out: Path)
 
     detector = Detector.load(out, packages=experiment.model.packages())
     frames = LabelledSet(reference, experiment.kit, "validation")
+    detector = detector.for_data(frames.source.convention, f"the {frames.layout} layout")
     return validate_detector(detector, frames, LabelledScorer(frames.source), min_score=0.3, out=out / REFERENCE_REPORT)

@@ -16,6 +16,7 @@ def validate(
     *,
     checkpoint: str | Path | Sequence[str | Path],
     labels: str | Path,
+    convention: str | Path | None = None,
     kit: str | Path | None = None,
     count: PositiveInt | None = None,
     min_iou: Annotated[float, Field(gt=0, le=1)] = 0.5,
@@ -30,6 +31,7 @@ def validate(
     Args:
         checkpoint: a shipped name or a path, or several to fuse.
         labels: a folder or zip with clouds and their labels, from `simulate`, LUMPI, UT-LUMPI, KITTI or Apollo.
+        convention: how boxes are named and drawn: a preset or a file. By default, as the labels' layout has them.
         kit: a challenge's starting kit, whose forbidden frames are then recognised under any name.
         count: use at most this many frames, evenly spread.
         min_iou: the 3D IoU at which a result hits a label.
@@ -47,4 +49,6 @@ def validate(
 
     frames = LabelledSet(labels, kit, "validation", columns, count)
     scorer = LabelledScorer(frames.source, min_iou, range_m)
-    return validate_detector(Detector.load(checkpoint, thorough), frames, scorer, min_score, Path(out))
+    detector = Detector.load(checkpoint, thorough, convention=convention)
+    detector = detector.for_data(frames.source.convention, f"the {frames.layout} layout")
+    return validate_detector(detector, frames, scorer, min_score, Path(out))

@@ -102,7 +102,7 @@ def test_an_implausible_frame_is_named_and_passed_over_among_many(street):
 
 def test_the_reuse_key_follows_the_weights_and_the_views(street):
     other = Detector.load("street")
-    assert street[0].reuse_key() == other.reuse_key() != Detector(other.networks, other.provenance, True).reuse_key()
+    assert street[0].reuse_key() == other.reuse_key() != Detector.load("street", thorough=True).reuse_key()
     other.networks[0].head.output.bias.data += 1
     assert street[0].reuse_key() != other.reuse_key()
 

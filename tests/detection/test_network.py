@@ -55,7 +55,8 @@ def test_a_model_file_of_format_1_builds_the_network_that_it_always_did(name, pr
         earlier = {"second_stage": second_stage, "post_processing": {"faint_quality": 0.0, "faint_share": 0.0}}
         preset = preset.replace(cautious_ground=False).model_dump(mode="json")
         preset = OmegaConf.to_container(OmegaConf.merge(preset, earlier))
-    assert network(FORMAT_1[name] | {"kin": [["Car", "Truck"]]}).stored_spec() == network(preset).stored_spec()
+    kin = presets[name].post_processing.root["confusable_classes"]
+    assert network(FORMAT_1[name] | {"kin": kin}).stored_spec() == network(preset).stored_spec()
 
 
 def test_overrides_in_one_style_apply_to_a_model_in_the_other(presets):

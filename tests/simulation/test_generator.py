@@ -4,14 +4,15 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from lidar_sim2real.conventions.fitting import with_median_sizes
 from lidar_sim2real.geometry.iou import iou_matrix
 from lidar_sim2real.geometry.poses import make_pose, transform_points
 from lidar_sim2real.settings import CONFIGS
+from lidar_sim2real.simulation.assets.catalogue import TYPICAL_SIZE_M
 from lidar_sim2real.simulation.assets.materials import Material
 from lidar_sim2real.simulation.assets.mesh import Mesh
 from lidar_sim2real.simulation.config import LabelConvention, Rig, Simulation, Site
 from lidar_sim2real.simulation.generator import Generator
-from lidar_sim2real.simulation.label_fitting import fit_convention
 from lidar_sim2real.simulation.sensor.casting import Tracer, Viewpoint, actor_poses, into_world
 from lidar_sim2real.simulation.sensor.rays import Rays
 from lidar_sim2real.simulation.world.actors import actor_boxes
@@ -128,7 +129,8 @@ def test_hugging_labels_are_smaller_and_a_convention_can_be_fitted(lumpi_frames)
     true = hugging.replace(kinds={kind: rule.replace(hug=0) for kind, rule in hugging.kinds.items()})
     hugged_car, true_car = (median_car(frames(5, site="street", labels=labels)) for labels in (hugging, true))
     assert (hugged_car < true_car).all()
-    fitted = fit_convention(LabelConvention.load("kitti"), [f.boxes[f.boxes.names != "Van"] for f in lumpi_frames])
+    labels = [f.boxes[f.boxes.names != "Van"] for f in lumpi_frames]
+    fitted = with_median_sizes(LabelConvention.load("kitti"), labels, TYPICAL_SIZE_M)
     np.testing.assert_allclose(fitted.kinds["car"].size_m, median_car(lumpi_frames))
 
 

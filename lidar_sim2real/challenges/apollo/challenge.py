@@ -18,6 +18,7 @@ class Apollo(Challenge):
         frames: str | Path,
         poses: str | Path | None = None,
         checkpoint: str | Path | Sequence[str | Path] | None = None,
+        convention: str | Path | None = None,
         reference: str | Path | None = None,
         thorough: bool = False,
         columns: PositiveInt | None = None,
@@ -30,6 +31,7 @@ class Apollo(Challenge):
             frames: the scans, a folder or zip with a folder for each sequence, or ROS bags.
             poses: the sensor's poses, if they don't lie with the frames. Without any, they are estimated.
             checkpoint: a shipped name or a path, by default street. Several in a list are fused.
+            convention: how boxes are named and drawn: a preset or a file. By default, the challenge's own.
             reference: labels to score against.
             thorough: fuse flipped and turned views of each frame, for slower and better detection.
             columns: values per point in .bin files, where their layout doesn't say.
@@ -38,7 +40,8 @@ class Apollo(Challenge):
         """
         from lidar_sim2real.challenges.apollo.entry import build_entry
 
-        return build_entry(frames, poses, checkpoint or "street", reference, thorough, columns, topic, Path(out))
+        checkpoint = checkpoint or "street"
+        return build_entry(frames, poses, checkpoint, convention, reference, thorough, columns, topic, Path(out))
 
     def score(self, *, submission: Path, reference: Path, out: Path) -> Outcome:
         """Score a result folder or its zip, or a folder that holds both."""

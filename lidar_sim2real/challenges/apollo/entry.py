@@ -37,6 +37,7 @@ def build_entry(
     frames: str | Path,
     poses: str | Path | None,
     checkpoint: str | Path | Sequence[str | Path],
+    convention: str | Path | None,
     reference: str | Path | None,
     thorough: bool,
     columns: int | None,
@@ -54,7 +55,7 @@ def build_entry(
 
     from lidar_sim2real.detection.detector import Detector
 
-    detector = Detector.load(checkpoint, thorough=thorough)
+    detector = Detector.load(checkpoint, thorough, convention=convention).for_data("apollo", "challenge=apollo")
     first_cloud = each_frame(clouds)[0]
     (first,) = detector.detect_each([first_cloud], FrameFile.read)
     Tracker().update(as_results(first.boxes))  # compiles, before the clock starts
@@ -75,6 +76,7 @@ def build_entry(
 
         notes = [
             found_note(each_frame(detections)),
+            detector.convention_note,
             *refusal_notes(frame.refusal for frame in found),
             *files.unscored_notes(detections),
             rules.rate_note(rate_hz),

@@ -16,6 +16,7 @@ from lidar_sim2real.challenges.urbantwin.declaration import Signature, declare, 
 from lidar_sim2real.challenges.urbantwin.report import describe
 from lidar_sim2real.challenges.urbantwin.score import REJECTED, score_entry, unscored
 from lidar_sim2real.challenges.urbantwin.submission import pack, read_submission
+from lidar_sim2real.conventions.config import load_convention
 from lidar_sim2real.detection.experiment import DetectionExperiment
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.archive import read_bytes
@@ -23,6 +24,7 @@ from lidar_sim2real.formats.clouds import find_frames
 from lidar_sim2real.formats.kit import Kit, Reference
 from lidar_sim2real.formats.text import json_bytes, read_json
 from lidar_sim2real.guard.guard import Guard
+from lidar_sim2real.guard.provenance import Provenance
 from lidar_sim2real.outcome import Outcome
 from lidar_sim2real.processes import is_main_process, is_sweep_run
 from lidar_sim2real.report.notes import found_note
@@ -43,6 +45,7 @@ class UrbanTwin(Challenge):
         real: str | Path | None = None,
         experiment: DetectionExperiment | str | Path | None = None,
         checkpoint: str | Path | Sequence[str | Path] | None = None,
+        convention: str | Path | None = None,
         reference: str | Path | None = None,
         thorough: bool = False,
         columns: int | None = None,
@@ -59,6 +62,7 @@ class UrbanTwin(Challenge):
             real: unlabelled real frames. A twin is fitted to them, for training and the submitted frames alike.
             experiment: how to train, by default the lumpi preset. Its settings, such as steps, are options too.
             checkpoint: a shipped name or a path, to skip training. Several detectors in a list are fused.
+            convention: how boxes are named and drawn: a preset or a file. By default, the challenge's own.
             reference: what to score against, by default the kit's own reference.
             thorough: fuse flipped and turned views of each frame, for slower and better detection.
             columns: the number of values for each point in the .bin files of real, where that is ambiguous.
@@ -81,6 +85,11 @@ class UrbanTwin(Challenge):
         if guard.kit and truth:
             entry.check_test_frames(guard.kit, truth.track)
 
+        track = truth.track if truth else demo.demo_track()
+        if convention:
+            fitted_to = list(load_convention(convention).fitted_to)
+            guard.check_entry(Provenance(real_frames=fitted_to), f"The convention {convention}")
+
         notes: list[str] = []
         packages: Sequence[str] = ()
         if not checkpoint and (guard.kit or experiment):
@@ -88,14 +97,13 @@ class UrbanTwin(Challenge):
 
             settings = DetectionExperiment.load(experiment or "lumpi")
             real_frames = find_frames(real, columns, topic) if real else []
-            track = truth.track if truth else demo.demo_track()
             checkpoint, notes = train_for_track(settings, track, guard, real_frames, seed, out)
             packages = sorted(settings.model.packages())
             if not is_main_process():
                 return Outcome()
         checkpoint = checkpoint or "lumpi"
         checkpoints = [checkpoint] if isinstance(checkpoint, str | Path) else list(checkpoint)
-        model = rules.load_allowed_model(checkpoints, guard, thorough, packages)
+        model = rules.load_allowed_model(checkpoints, convention, track, guard, thorough, packages)
         return _build_entry(model, guard, truth, signature, seed, notes, out)
 
     def score(self, *, submission: Path, reference: Path, out: Path) -> Outcome:
@@ -132,11 +140,11 @@ def _build_entry(
     declaration, notes = declare(model.provenance, signature)
     kit = guard.kit
     if kit is None or truth is None:
-        kit = Kit.open(demo.write_kit(out / "demo_kit", model.simulation))
+        kit = Kit.open(demo.write_kit(out / "demo_kit", model.simulation.replace(labels=model.detector.convention)))
         truth = Reference.open(kit.source)
         notes.insert(0, demo.NOTE)
     track = truth.track
-    notes += [*stage_notes, *entry.class_notes(model.detector.class_kinds, track)]
+    notes += [*stage_notes, model.detector.convention_note, *entry.class_notes(model.detector.class_kinds, track)]
 
     predictions, refusals = entry.detect_test_frames(model.detector, kit, track)
     content = pack(entry.submitted_frames(model.simulation, track, seed), predictions, declaration)
@@ -151,6 +159,7 @@ def _build_entry(
         "submission_sha256": hashlib.sha256(content).hexdigest(),
         "version": version("lidar-sim2real"),
         "submitted_frames_seed": seed,
+        "convention": model.detector.convention.model_dump(mode="json", exclude={"fitted_to"}),
         "left_out": {path.name: reason for path, reason in guard.left_out.items()},
         **model.provenance.model_dump(mode="json", exclude={"real_frames": {"__all__": {"sketch"}}}),
     }

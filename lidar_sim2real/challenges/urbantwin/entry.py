@@ -8,6 +8,7 @@ import numpy as np
 
 from lidar_sim2real import progress
 from lidar_sim2real.challenges.urbantwin.submission import FRAME_COUNT
+from lidar_sim2real.conventions.config import LabelConvention
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.clouds import read_cloud
 from lidar_sim2real.formats.kit import TEST_FOLDER, Kit, Track
@@ -17,7 +18,7 @@ from lidar_sim2real.geometry.points import crop, without_null_returns
 from lidar_sim2real.kinds import STAND_INS, Kind, class_for, kind_of
 from lidar_sim2real.metrics.labelled import predictions_in
 from lidar_sim2real.processes import map_in_processes
-from lidar_sim2real.simulation.config import LabelConvention, Rig, Simulation
+from lidar_sim2real.simulation.config import Rig, Simulation
 from lidar_sim2real.simulation.generator import Generator
 from lidar_sim2real.simulation.scene import Scene
 from lidar_sim2real.simulation.twin.store import load_twin
@@ -35,12 +36,16 @@ _STAND_INS: Mapping[str, tuple[Kind, ...]] = {
 }
 
 
+def convention_of(track: Track) -> str:
+    return "v2x_real" if track.is_v2x_real else "lumpi"
+
+
 def for_track(simulation: Simulation, track: Track) -> Simulation:
     """With the track's range and, for V2X-Real, its sensor and labels in place of LUMPI's."""
     simulation = simulation.replace(site=simulation.site.replace(bounds_m=track.point_cloud_range))
     if track.is_v2x_real and simulation.sensor == Rig.load("lumpi"):
         simulation = simulation.replace(sensor=Rig.load("ouster").replace(mount="fixed"))
-    if track.is_v2x_real and simulation.labels == LabelConvention.load("lumpi"):
+    if track.is_v2x_real and simulation.labels.kinds == LabelConvention.load("lumpi").kinds:
         simulation = simulation.replace(labels="v2x_real")
     return simulation
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lidar_sim2real.challenges.urbantwin.entry import convention_of
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.archive import exists
 from lidar_sim2real.formats.clouds import frame_name, read_cloud
-from lidar_sim2real.formats.kit import FORBIDDEN_FILE, Kit, Reference
+from lidar_sim2real.formats.kit import FORBIDDEN_FILE, Kit, Reference, Track
 from lidar_sim2real.formats.predictions import read_predictions
 from lidar_sim2real.guard.content import KnownFrames
 from lidar_sim2real.guard.guard import Guard
@@ -30,13 +31,19 @@ class AllowedModel:
 
 
 def load_allowed_model(
-    checkpoints: Sequence[str | Path], guard: Guard, thorough: bool, packages: Sequence[str]
+    checkpoints: Sequence[str | Path],
+    convention: str | Path | None,
+    track: Track,
+    guard: Guard,
+    thorough: bool,
+    packages: Sequence[str],
 ) -> AllowedModel:
     """Refuses checkpoints that the rules don't allow. Of several, the first one's generator counts."""
     from lidar_sim2real.detection.detector import Detector
     from lidar_sim2real.training.checkpoint import find_checkpoint
 
-    detector = Detector.load(checkpoints, thorough, packages=packages)
+    detector = Detector.load(checkpoints, thorough, packages=packages, convention=convention)
+    detector = detector.for_data(convention_of(track), "the challenge")
     shipped = [name for checkpoint in checkpoints for name in shipped_ancestors(checkpoint)]
     provenance = detector.provenance.including(Provenance(shipped_checkpoints=shipped))
     guard.check_entry(provenance, "The checkpoint")

@@ -3,13 +3,14 @@
 import logging
 from pathlib import Path
 
-from lidar_sim2real.challenges.urbantwin.entry import for_track
+from lidar_sim2real.challenges.urbantwin.entry import convention_of, for_track
 from lidar_sim2real.challenges.urbantwin.rules import shipped_ancestors
 from lidar_sim2real.detection.experiment import DetectionExperiment
 from lidar_sim2real.detection.training import train_detector
 from lidar_sim2real.formats.clouds import FrameFile
 from lidar_sim2real.formats.kit import Track
 from lidar_sim2real.guard.guard import Guard
+from lidar_sim2real.guard.provenance import Provenance
 from lidar_sim2real.report.twin import write_twin
 from lidar_sim2real.simulation.generator import Generator
 from lidar_sim2real.simulation.twin.fitting import fit_twin
@@ -24,6 +25,10 @@ def train_for_track(
     """The checkpoint, and what the stages have to say. What would be refused is refused before any long work."""
     if guard.kit:
         experiment = experiment.replace(kit=guard.kit.source)
+    if experiment.convention and experiment.convention.fitted_to:
+        guard.check_entry(Provenance(real_frames=list(experiment.convention.fitted_to)), "The experiment's convention")
+    else:
+        experiment = experiment.replace(convention=convention_of(track))
     if labelled := experiment.labelled_set():
         guard.check_entry(labelled.provenance, "A model with these labelled frames")
     if experiment.start_from:

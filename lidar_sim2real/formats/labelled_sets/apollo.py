@@ -14,6 +14,7 @@ from lidar_sim2real.geometry.boxes import Boxes
 
 class Apollo(Layout):
     name = "apollo"
+    convention = "apollo"
     priority = -1  # numbered text files could be anyone's
 
     @staticmethod

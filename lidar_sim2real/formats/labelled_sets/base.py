@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -52,6 +52,7 @@ class Layout(ABC):
 
     name: ClassVar[str]
     priority: ClassVar[int] = 0  # where several layouts recognise a folder, the highest wins
+    convention: str | dict[str, Any] | None = None  # how its labels are usually drawn: a preset, a file or its values
 
     # How `validate` scores the set. Without classes of its own: as vehicle, pedestrian and cyclist.
     classes: Sequence[str] | Mapping[str, str] | None = None  # names, or the kind of each name

@@ -19,6 +19,7 @@ _TRACKLETS = "tracklet_labels.xml"
 
 class Kitti(Layout):
     name = "kitti"
+    convention = "kitti"
 
     def __init__(self, folder: str | Path, columns: int | None = None) -> None:
         super().__init__(folder, columns)

@@ -14,6 +14,7 @@ from lidar_sim2real.geometry.boxes import Boxes
 
 class Lumpi(Layout):
     name = "lumpi"
+    convention = "lumpi"
     classes = lumpi.SCORED_CLASSES
     half_width_m = lumpi.HALF_WIDTH_M
     recall_points = 40

@@ -19,6 +19,7 @@ class Simulated(Layout):
         manifest_file = find_file(self.files, MANIFEST) or self.folder.with_name(MANIFEST)
         self.manifest = read_manifest(manifest_file.parent)
         self._kinds = class_kinds(self.manifest)
+        self.convention = self.manifest.get("provenance", {}).get("generator", {}).get("labels")
         # Apollo's files hold type numbers, so the convention's own classes are gone.
         self._apollo = Apollo(folder, columns) if self.manifest["layout"] == "apollo" else None
         self.classes = None if self._apollo else self._kinds

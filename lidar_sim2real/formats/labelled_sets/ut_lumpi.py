@@ -10,6 +10,7 @@ from lidar_sim2real.geometry.boxes import Boxes
 
 class UtLumpi(Layout):
     name = "ut_lumpi"
+    convention = "physical"  # a simulator's true boxes
     classes = lumpi.SCORED_CLASSES
     half_width_m = lumpi.HALF_WIDTH_M
     recall_points = 40

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from lidar_sim2real.kinds import Kind
-from lidar_sim2real.simulation.assets.catalogue import ROAD_USER_VARIANTS, TYPICAL_SIZE_M, road_user
+from lidar_sim2real.simulation.assets.catalogue import ROAD_USER_VARIANTS, road_user
 from lidar_sim2real.simulation.assets.fleets import FLEETS, STATIONARY
 from lidar_sim2real.simulation.assets.mesh import Asset
 from lidar_sim2real.simulation.config import Region, Site
@@ -50,7 +50,6 @@ class AssetLibrary:
         self.kinds = np.array([asset.kind for asset in self.assets])
         self.sizes = np.array([asset.size for asset in self.assets])
         self.stretches = np.array([site.stretch.get(asset.kind, (1, 1, 1)) for asset in self.assets])
-        self.typical_sizes = np.array([TYPICAL_SIZE_M[asset.kind] for asset in self.assets]) * self.stretches
         shares = np.array([np.isin(self.kinds, GROUP_KINDS[group]) * weights for group in ActorGroup])
         can_move = [name not in STATIONARY for name in names] + [True] * len(user_assets)
         self._totals = np.cumsum([shares * can_move, shares], axis=2)
