@@ -8,9 +8,9 @@ import ctypes
 import weakref
 from ctypes import c_char_p, c_int, c_size_t, c_void_p
 from functools import cache
-from importlib import metadata
+from pathlib import Path
 
-import embreex.rtcore  # noqa: F401  (loads the library with what it depends on)
+import embreex.rtcore
 import numpy as np
 
 from lidar_sim2real.simulation.assets.mesh import Mesh
@@ -43,8 +43,9 @@ _SIGNATURES = {  # the result, and then the arguments
 
 
 def _load() -> ctypes.CDLL:
-    file = next(file for file in metadata.files("embreex") or () if "embree4" in file.name)
-    library = ctypes.CDLL(str(file.locate()))
+    extension = Path(embreex.rtcore.__file__)
+    # A wheel has the library beside its package. Any other build's extension leads to the one that it is linked to.
+    library = ctypes.CDLL(str(next(extension.parents[1].glob("embreex*/**/*embree4*"), extension)))
     for name, (result, *arguments) in _SIGNATURES.items():
         function = getattr(library, name)
         function.restype, function.argtypes = result, arguments
