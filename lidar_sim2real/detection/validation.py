@@ -91,11 +91,9 @@ class SimulatedValidation:
         class_aps = breakdown.class_areas(matches, contest.all_point_ap)
         if not class_aps:
             return {}
-        scores = {"mAP": _mean_ap(matches)}
-        if len(results) > 1:
-            # Whole scenes are drawn, since the frames of one share its objects and sensor.
-            resamples = bootstrap.resample(scene_of_frame, _RESAMPLES)
-            scores["mAP_error"] = float(bootstrap.resampled_maps(matches, contest.all_point_ap, resamples).std())
+        # Whole scenes are drawn, since the frames of one share its objects and sensor.
+        overall = bootstrap.mean_ap(matches, contest.all_point_ap, bootstrap.resample(scene_of_frame, _RESAMPLES))
+        scores = {"mAP": overall.value, "mAP_error": overall.standard_error}
         scores |= {f"AP_{name}": ap for name, ap in class_aps.items()}
         for band, aps in breakdown.ap_by_range(matches, contest.all_point_ap).items():
             scores["mAP_" + band.replace(" m", "m").replace(" ", "_")] = aps["mAP"]

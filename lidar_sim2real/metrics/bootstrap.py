@@ -18,6 +18,7 @@ class Estimate:
     value: float
     count: int  # of the labels, or the results, that it rests on
     interval: tuple[float, float] | None = None  # 95 %
+    standard_error: float | None = None
 
     @classmethod
     def of(cls, measure: Callable[[np.ndarray], float], count: int, resamples: np.ndarray) -> Self:
@@ -28,7 +29,7 @@ class Estimate:
         if not len(values):
             return cls(value, count)
         low, high = np.percentile(values, _PERCENTILES).tolist()
-        return cls(value, count, (low, high))
+        return cls(value, count, (low, high), float(values.std()))
 
     def text(self, decimals: int = 3) -> str:
         """Such as "0.812 (0.771 to 0.850)"."""
@@ -108,8 +109,12 @@ def class_tallies(frames: Sequence[FrameMatch]) -> dict[str, Tally]:
     return tallies
 
 
-def resampled_maps(frames: Sequence[FrameMatch], area: Area, resamples: np.ndarray) -> np.ndarray:
-    """The mAP of each resample that holds a label, over the classes that it holds."""
+def mean_ap(frames: Sequence[FrameMatch], area: Area, resamples: np.ndarray) -> Estimate:
+    """A resample's mean is over the classes that it has labels of."""
     tallies = class_tallies(frames).values()
-    aps = np.array([[tally.average_precision(area, weights) for tally in tallies] for weights in resamples])
-    return np.ma.masked_invalid(aps).mean(axis=-1).compressed()
+
+    def measure(weights: np.ndarray) -> float:
+        aps = np.array([tally.average_precision(area, weights) for tally in tallies])
+        return np.nan if np.isnan(aps).all() else float(np.nanmean(aps))
+
+    return Estimate.of(measure, sum(tally.label_count for tally in tallies), resamples)

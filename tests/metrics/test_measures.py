@@ -68,7 +68,9 @@ def test_a_resample_scores_like_its_frames_repeated(criterion):
     for weights in resamples:
         repeated = [matches[row] for row in np.repeat(np.arange(8), weights.astype(int))]
         expected.append(np.mean(list(breakdown.class_areas(repeated, contest.all_point_ap).values())))
-    assert bootstrap.resampled_maps(matches, contest.all_point_ap, resamples) == pytest.approx(expected)
+    estimate = bootstrap.mean_ap(matches, contest.all_point_ap, resamples)
+    assert estimate.interval == pytest.approx(np.percentile(expected, (2.5, 97.5)))
+    assert estimate.standard_error == pytest.approx(np.std(expected))
 
 
 def test_an_interval_is_as_wide_as_the_spread_between_sets_and_one_frame_has_none():
