@@ -84,6 +84,10 @@ def _labels(rows: list[Row], calibration: KittiCalibration, type_column: int) ->
         score,
         [row.integer(1) for row in objects] if type_column else None,
     )
-    in_image = np.reshape([row.numbers(type_column + 1, type_column + 8) for row in objects], (-1, 7))
-    truncation, occlusion, _, _, top_px, _, bottom_px = in_image.T
-    return KittiLabels(boxes, np.reshape(regions, (-1, 4)), Visibility(truncation, occlusion, bottom_px - top_px))
+    return KittiLabels(boxes, np.reshape(regions, (-1, 4)), _visibility(objects, type_column))
+
+
+def _visibility(objects: list[Row], type_column: int) -> Visibility:
+    levels = np.reshape([row.numbers(type_column + 1, type_column + 3) for row in objects], (-1, 2))
+    image_boxes = np.reshape([row.numbers(type_column + 4, type_column + 8) for row in objects], (-1, 4))
+    return Visibility(levels[:, 0], levels[:, 1], image_boxes[:, 3] - image_boxes[:, 1])
