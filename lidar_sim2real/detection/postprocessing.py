@@ -74,9 +74,14 @@ class BoxVoting(PostProcessor):
         )
 
     def propose(self, predictions: Predictions, limit: int | None = None) -> Candidates:
-        return self.propose_each(replace(predictions, frames=torch.zeros_like(predictions.frames)), 1, limit)[0]
+        return self._propose_all(replace(predictions, frames=torch.zeros_like(predictions.frames)), 1, limit)[0]
 
     def propose_each(self, predictions: Predictions, frame_count: int, limit: int | None = None) -> list[Candidates]:
+        if type(self).propose is not BoxVoting.propose:  # a subclass has its own way
+            return super().propose_each(predictions, frame_count, limit)
+        return self._propose_all(predictions, frame_count, limit)
+
+    def _propose_all(self, predictions: Predictions, frame_count: int, limit: int | None) -> list[Candidates]:
         best = predictions[self._best_rows(predictions, (limit or self.max_boxes) * self.votes_per_box)]
         candidates = best.candidates()
         apart = side_by_side(torch.from_numpy(candidates.boxes), best.frames).numpy()
