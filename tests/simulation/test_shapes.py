@@ -62,7 +62,7 @@ def test_a_car_has_its_styles_size_and_only_mirrors_reach_beyond_its_sides(name)
         assert (asset.size > np.minimum(style.small, style.large) * 0.93).all()
         assert (asset.size < np.maximum(style.small, style.large) * 1.08).all()
         beyond = asset.mesh.vertices[np.abs(asset.mesh.vertices[:, 1]) > asset.size[1] / 2 + 1e-4]
-        assert np.ptp(beyond[:, 0]) < 0.15
+        assert not len(beyond) or np.ptp(beyond[:, 0]) < 0.15
 
 
 @pytest.mark.parametrize("name", SCENERY)

@@ -14,6 +14,7 @@ from lidar_sim2real.simulation.assets.materials import Material as M
 from lidar_sim2real.simulation.assets.mesh import Mesh
 from lidar_sim2real.simulation.assets.primitives import block, circle, copies, ellipsoid, pair, sheet
 
+POLISHED_SHARE = 0.25  # of bodies, whose panels return in patches
 # The lower shell's outlines, from the sill up. The tuck and the setbacks are those of the roundest bodies.
 _LEVEL, _TUCK, _FRONT_SETBACK_M, _REAR_SETBACK_M = np.array(
     [  # share of the shell's height, share of the width lost, and how far the ends stand back from the bumpers
@@ -136,6 +137,8 @@ def _shell_outlines(rng: Generator, body: Body, bow_m: float) -> np.ndarray:
 
 def _shell_materials(rng: Generator, stations: int) -> np.ndarray:
     materials = np.full((len(_LEVEL) - 1, stations + 1), M.PAINT)
+    if rng.random() < POLISHED_SHARE:
+        materials[rng.random(materials.shape) < rng.uniform(0.2, 0.8)] = M.LACQUER
     if rng.random() < 0.4:  # unpainted sills
         materials[0] = M.RUBBER
     if rng.random() < 0.15:  # unpainted bumpers

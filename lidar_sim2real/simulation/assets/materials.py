@@ -28,6 +28,7 @@ class Material(IntEnum):
     REFLECTOR = 17
     WOOD = 18
     MEADOW = 19
+    LACQUER = 20  # a polished panel, which mirrors a slanting pulse away
 
 
 # transmission: the share of rays that pass. scatter: mean penetration in metres.
@@ -54,5 +55,6 @@ _TABLE = {
     Material.REFLECTOR:  (0.00, 0.99, 0.00, 0.10, 0),
     Material.WOOD:       (0.00, 0.30, 0.01, 0.50, 0),
     Material.MEADOW:     (0.00, 0.35, 0.60, 0.10, 0),
+    Material.LACQUER:    (0.00, 0.02, 0.00, 3.00, 1),
 }  # fmt: skip
 TRANSMISSION, REFLECTIVITY, SCATTER_M, GLOSS, TINTED = np.array([_TABLE[m] for m in Material], np.float32).T.copy()

@@ -15,6 +15,7 @@ from lidar_sim2real.simulation.sampling import pick_weighted
 Size = tuple[float, float, float]
 SIZE_SPREAD = (0.018, 0.012, 0.018)  # of a model about its style's line from small to large, as shares
 ROOF_RAIL_M = 0.04
+FOLDED_MIRROR_SHARE = 0.25
 
 
 class Style(NamedTuple):
@@ -125,7 +126,8 @@ def light_vehicle(rng: Generator, style: Style) -> Asset:
     if style.roundness <= 0.3 and rng.random() < 0.6:  # an off-roader's spare wheel
         hull.append(tube([(-0.15, 0, belt * 0.85), (0.1, 0, belt * 0.85)], 0.37, M.RUBBER, 8))
     mirror_x = windscreen - 0.25 - 0.3 * body.roundness
-    extras = [mirrors(mirror_x, width * 0.47, belt + 0.02, 0.13 if height < 1.9 else 0.28), *_roof_load(rng, body)]
+    mirror_y = width * 0.47 - 0.12 * (rng.random() < FOLDED_MIRROR_SHARE)
+    extras = [mirrors(mirror_x, mirror_y, belt + 0.02, 0.13 if height < 1.9 else 0.28), *_roof_load(rng, body)]
     return Asset.around(style.kind, hull, extras)
 
 

@@ -145,7 +145,7 @@ def draw_roads(rng: Generator, site: Site, extra_length_m: float = 0) -> Roads:
 
 
 def _draw_arm(rng: Generator, site: Site, rural: bool, angle: float, length_m: float) -> Arm:
-    lanes = pick_weighted(rng, {lanes: 1 / lanes for lanes in range(site.lanes[0], site.lanes[1] + 1)})
+    lanes = pick_weighted(rng, {lanes: lanes**-1.5 for lanes in range(site.lanes[0], site.lanes[1] + 1)})
     parking = not rural and rng.random() < site.parking
     return Arm(
         angle=angle,
