@@ -94,7 +94,10 @@ def lorry(rng: Generator, style: LorryStyle) -> Asset:
         block((0.1 - behind, 0, radius), (0.08, width * 0.92, 0.13), pick(rng, [M.REFLECTOR, M.METAL])),
         wheels(axles, width - 0.08, radius, radius),
     ]
-    if rng.random() < 0.8:  # tanks, lockers and side guards
+    if load == "box" and rng.random() < 0.3:  # a low floor, or skirts over the wheels
+        hem = radius * rng.uniform(0.9, 1.5)
+        hull.append(block((-(behind + gap) / 2, 0, hem), (behind - gap, width, deck - hem), M.WALL))
+    elif rng.random() < 0.8:  # tanks, lockers and side guards
         guard = (-rear_axle * rng.uniform(0.3, 0.6), width * 0.95, radius * 0.9)
         hull.append(block((rear_axle * 0.48, 0, radius * 0.8), guard, pick(rng, [M.METAL, M.RAILING])))
     return Asset.around("truck", hull, [extras])
