@@ -20,7 +20,7 @@ def experiments() -> dict[str, DetectionExperiment]:
         return quick.replace(simulation=simulation.replace(site=simulation.site.replace(**changes)))
 
     true_sizes = {kind: rule.replace(size_m=None) for kind, rule in simulation.labels.kinds.items()}
-    plain = site(stretch={}).simulation.replace(labels=simulation.labels.replace(kinds=true_sizes))
+    plain = simulation.replace(labels=simulation.labels.replace(kinds=true_sizes))
     return {
         "quick": quick,
         "pointpillars": DetectionExperiment.load("baseline_pointpillars"),
