@@ -19,7 +19,7 @@ def main() -> None:
     options = parser.parse_args()
     layouts = [open_layout(options.data / "contest" / name) for name in ("frames", "drive")]
     files = [file for layout in layouts for file in layout.labelled_files()]
-    detector = Detector.load("street")
+    detector = Detector.load("street", convention="kitti")
     print("| Pitch | mAP | Vehicle | Pedestrian | Cyclist |\n|---|---|---|---|---|")
     for pitch_deg in options.pitches:
         truth = Levelling(make_pose(pitch=-np.radians(pitch_deg)))
