@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import signal
 import sys
 import threading
 from collections import deque
@@ -81,6 +82,18 @@ def map_in_processes(
     context = multiprocessing.get_context("fork" if _FORKS else None)
     pool = ProcessPoolExecutor(workers, context, initializer=_start_worker, initargs=(function,))
     return _map_ahead(pool, _call_in_worker, items, 4 * workers)
+
+
+def start_in_background(job: Callable[[], None]) -> None:
+    """For work that only saves time: it is left undone without a second core to fork to, and ends with this process."""
+    if _FORKS and usable_cores() > 1 and not multiprocessing.current_process().daemon:
+        multiprocessing.get_context("fork").Process(target=_run_in_background, args=(job,), daemon=True).start()
+
+
+def _run_in_background(job: Callable[[], None]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl+C reaches it too, and needs no traceback from it
+    exit_with_parent()
+    job()
 
 
 def _map_ahead(

@@ -1,11 +1,12 @@
 import multiprocessing
+import sys
 import time
 from itertools import count, islice
 
 import pytest
 
 from lidar_sim2real.errors import InputError
-from lidar_sim2real.processes import map_in_processes, map_in_threads
+from lidar_sim2real.processes import map_in_processes, map_in_threads, start_in_background
 
 
 def refuse_three(number):
@@ -37,3 +38,14 @@ def test_threads_stay_only_a_few_items_ahead():
 def test_a_pools_worker_does_the_work_itself():
     with multiprocessing.Pool(1) as pool:
         assert pool.apply(sizes_in_workers, ([-1, -2, -3],)) == [1, 2, 3]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+@pytest.mark.parametrize("cores", [1, 2])
+def test_a_background_job_needs_a_second_core(cores, monkeypatch, tmp_path):
+    monkeypatch.setattr("lidar_sim2real.processes.usable_cores", lambda: cores)
+    others = set(multiprocessing.active_children())
+    start_in_background((tmp_path / "done").touch)
+    for child in set(multiprocessing.active_children()) - others:
+        child.join()
+    assert (tmp_path / "done").exists() == (cores == 2)

@@ -125,3 +125,16 @@ def test_the_warm_up_compiles_the_very_kernels_that_detection_needs():
     before = [list(each.signatures) for each in kernels]
     warm_up._compile()
     assert all(before) and [each.signatures for each in kernels] == before
+
+
+def test_an_entrys_warm_up_compiles_the_very_kernels_that_the_simulator_needs():
+    from lidar_sim2real.challenges.urbantwin import warm_up
+    from lidar_sim2real.simulation.config import Simulation
+    from lidar_sim2real.simulation.generator import Generator
+    from lidar_sim2real.simulation.sensor import casting, returns, tracing
+
+    next(Generator(Simulation()).frames(1, density=0.01))
+    kernels = casting._into_world, tracing._trace, returns._returns
+    before = [list(each.signatures) for each in kernels]
+    warm_up._compile()
+    assert all(before) and [each.signatures for each in kernels] == before

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from lidar_sim2real.jit import kernel
+from lidar_sim2real.jit import inner_kernel, kernel
 
 _BLOCK = 32  # neighbouring targets that are skipped together
 _SHORTLIST = 16  # targets that a bidder remembers between searches
@@ -47,7 +47,6 @@ def _spatial_order(points: np.ndarray) -> np.ndarray:
     return np.concatenate([half[_spatial_order(points[half])] for half in halves])
 
 
-@kernel
 def _auction(
     bidders: np.ndarray, targets: np.ndarray, low: np.ndarray, high: np.ndarray, step: float, last_step: float
 ) -> np.ndarray:
@@ -61,6 +60,26 @@ def _auction(
     distances = np.full((count, _SHORTLIST), np.inf)
     unlisted = np.full(count, -np.inf)  # prices only rise, so no target off the shortlist can cost less than this
     blocks = (low, high, floors, np.empty(len(floors)), np.empty(_BLOCK))
+    bid(bidders, targets, prices, blocks, owners, waiting, listed, distances, unlisted, step, last_step)
+    return owners
+
+
+@kernel
+def bid(
+    bidders: np.ndarray,
+    targets: np.ndarray,
+    prices: np.ndarray,
+    blocks: tuple[np.ndarray, ...],
+    owners: np.ndarray,
+    waiting: np.ndarray,
+    listed: np.ndarray,
+    distances: np.ndarray,
+    unlisted: np.ndarray,
+    step: float,
+    last_step: float,
+) -> None:
+    """The auction's rounds, each until every target has an owner."""
+    count = len(bidders)
     while True:
         for index in range(count):
             owners[index] = -1
@@ -88,11 +107,11 @@ def _auction(
                 waiting[head + left - (count if head + left >= count else 0)] = outbid
                 left += 1
         if step <= last_step:
-            return owners
+            return
         step /= _SHRINK
 
 
-@kernel
+@inner_kernel
 def _search(
     point: np.ndarray,
     targets: np.ndarray,
@@ -108,13 +127,16 @@ def _search(
     for slot in range(_SHORTLIST):
         limit = max(limit, distances[slot] + prices[listed[slot]])
     limit += abs(limit) * 1e-15 + 1e-300  # so that the old shortlist qualifies again
+    first = 0
     for block in range(len(floors)):
         dx = max(low[0, block] - x, x - high[0, block], 0.0)
         dy = max(low[1, block] - y, y - high[1, block], 0.0)
         dz = max(low[2, block] - z, z - high[2, block], 0.0)
         bounds[block] = math.sqrt(dx * dx + dy * dy + dz * dz) + floors[block]
+    for block in range(len(floors)):
+        if bounds[block] < bounds[first]:
+            first = block
     kept = 0
-    first = int(np.argmin(bounds))
     for turn in range(len(floors)):
         block = first + turn - (len(floors) if first + turn >= len(floors) else 0)
         if bounds[block] >= limit:

@@ -91,6 +91,9 @@ class Lidar(Settings):
     def steps_in_field(self) -> int:
         return max(round(self.steps_per_turn * self.field_deg / 360), 1)
 
+    def ray_count(self) -> int:
+        return self.beam_count() * self.steps_in_field()
+
     def elevations(self) -> np.ndarray:
         """(beams,) in radians, from the top beam down."""
         runs = [
@@ -155,7 +158,7 @@ class Rig(Preset):
 
     @model_validator(mode="after")
     def _has_sensors_within_limits(self) -> Self:
-        rays = [lidar.beam_count() * lidar.steps_in_field() for lidar in self.lidars]
+        rays = [lidar.ray_count() for lidar in self.lidars]
         if self.random:
             rays += self.random.most_rays()
         if not rays:

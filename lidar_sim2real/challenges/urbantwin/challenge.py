@@ -11,7 +11,7 @@ from pydantic import NonNegativeInt
 
 from lidar_sim2real import storage
 from lidar_sim2real.challenges.base import Challenge
-from lidar_sim2real.challenges.urbantwin import demo, entry, rules
+from lidar_sim2real.challenges.urbantwin import demo, entry, rules, warm_up
 from lidar_sim2real.challenges.urbantwin.declaration import Signature, declare, read_signature
 from lidar_sim2real.challenges.urbantwin.report import describe
 from lidar_sim2real.challenges.urbantwin.score import REJECTED, score_entry, unscored
@@ -103,6 +103,7 @@ class UrbanTwin(Challenge):
                 return Outcome()
         checkpoint = checkpoint or "lumpi"
         checkpoints = [checkpoint] if isinstance(checkpoint, str | Path) else list(checkpoint)
+        warm_up.start()
         model = rules.load_allowed_model(checkpoints, convention, track, guard, thorough, packages)
         return _build_entry(model, guard, truth, signature, seed, notes, out)
 

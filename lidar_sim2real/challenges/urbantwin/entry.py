@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from lidar_sim2real.detection.detector import Detector
 
 POINTS_PER_FRAME = 50_000  # what the organisers thin their frames to
+_RAYS_PER_FRAME = 120_000  # usually give more points than that
 V2X_NULL_SHARE = 0.31
 # V2X-Real has no class for riders, and counts them as pedestrians.
 _STAND_INS: Mapping[str, tuple[Kind, ...]] = {
@@ -55,11 +56,18 @@ def frames_like_the_kit(
 ) -> Iterator[LabelledFrame]:
     """Each scene's frames, stored as the organisers store theirs: in their axes, cropped and thinned at random."""
     generator = Generator(simulation)
-    levelling = load_twin(simulation.twin).levelling if simulation.twin else Levelling()
+    twin = load_twin(simulation.twin) if simulation.twin else None
+    levelling = twin.levelling if twin else Levelling()
+    # Rays whose points would be thinned away need not be cast.
+    rays = sum(lidar.ray_count() for lidar in (twin.rig if twin else simulation.sensor).lidars)
+    enough = min(_RAYS_PER_FRAME / max(rays, 1), 1)
 
-    def frames_of(index: int) -> list[LabelledFrame]:
-        scene = generator.scene(index)
-        return [_frame_like_the_kit(scene, levelling, track) for _ in range(per_scene)]
+    def frames_of(index: int, density: float = enough) -> list[LabelledFrame]:
+        scene = generator.scene(index, density=density)
+        frames = [_frame_like_the_kit(scene, levelling, track) for _ in range(per_scene)]
+        if density < 1 and any(len(frame.points) < POINTS_PER_FRAME for frame in frames):
+            return frames_of(index, 1)
+        return frames
 
     yield from frames_of(scenes[0])  # compiles the kernels, once for all the workers
     yield from chain.from_iterable(map_in_processes(frames_of, scenes[1:]))

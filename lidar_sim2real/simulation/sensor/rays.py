@@ -150,7 +150,7 @@ def _rosette(rng: Generator, lidar: Lidar, density: float) -> tuple[np.ndarray, 
     Two turning prisms steer a short column of lasers. Over a whole turn of azimuth, the first prism turns the head.
     """
     beams = lidar.beam_count()
-    pulses = np.arange(lidar.steps_in_field() * beams)
+    pulses = np.arange(lidar.ray_count())
     progress = pulses / len(pulses)
     first, second = 2 * np.pi * (np.outer(PRISM_TURNS, progress) + rng.random((2, 1)))
     is_all_round = lidar.field_deg == 360

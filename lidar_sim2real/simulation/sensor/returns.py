@@ -1,5 +1,7 @@
 """From where rays hit to what a sensor reports: dropped pulses, noise, scatter in foliage, and reflectivity."""
 
+import math
+
 import numpy as np
 from numpy.random import Generator
 
@@ -72,27 +74,34 @@ class Surfaces:
         dark_range_m, drop_rate = (lidar.dark_range_m, lidar.drop_rate) if self.ray_drop else (1e9, 0)
         azimuth_step = 2 * np.pi / lidar.steps_per_turn
         edge_chance = min(lidar.divergence_mrad / 1000 / azimuth_step * 0.6, 0.5)
-        parameters = np.array(
-            [lidar.min_range_m, lidar.max_range_m, dark_range_m, drop_rate, lidar.noise_m, azimuth_step, edge_chance]
-        )
-        return _returns(
+        edge_chance /= scanner.density  # an edge shows only where the neighbouring pulse was fired too
+        parameters = (lidar.min_range_m, lidar.max_range_m, dark_range_m, drop_rate, azimuth_step, edge_chance)
+        rings = scanner.rings[rows]
+        range_errors_m = scanner.ring_bias_m[rings] + lidar.noise_m * rng.standard_normal(len(hits), np.float32)
+        points = np.empty((len(hits), 4), np.float32)
+        sources = np.empty(len(hits), np.int32)
+        count = _returns(
             rng,
             hits,
             scanner.reported[rows],
             scanner.rays.azimuths[rows],
             scanner.rays.times_s[rows],
-            scanner.rings[rows],
-            scanner.ring_bias_m,
+            rings,
+            range_errors_m,
             scanner.reported_pose,
-            compensation,
+            tuple(compensation),
             bounds_m,
-            parameters,
+            tuple(map(float, parameters)),
             shades,
             self.reflectivity,
             self.incidence_gain,
             self.scatter_m,
             TINTED,
+            np.zeros(len(scanner.ring_bias_m), np.int64),
+            points,
+            sources,
         )
+        return points[:count], sources[:count]
 
 
 @kernel
@@ -103,23 +112,23 @@ def _returns(
     azimuths: np.ndarray,
     times_s: np.ndarray,
     rings: np.ndarray,
-    ring_bias_m: np.ndarray,
+    range_errors_m: np.ndarray,
     pose: np.ndarray,
-    compensation: np.ndarray,
+    compensation: tuple[float, ...],
     bounds_m: np.ndarray,
-    parameters: np.ndarray,
+    parameters: tuple[float, ...],
     shades: np.ndarray,
     reflectivity: np.ndarray,
     incidence_gain: np.ndarray,
     scatter_m: np.ndarray,
     tinted: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    min_range_m, max_range_m, dark_range_m, drop_rate, noise_m, azimuth_step, edge_chance = parameters
+    last_of_ring: np.ndarray,
+    points: np.ndarray,
+    sources: np.ndarray,
+) -> int:
+    min_range_m, max_range_m, dark_range_m, drop_rate, azimuth_step, edge_chance = parameters
     vx, vy, vz, yaw_rate = compensation
-    points = np.empty((len(hits), 4), np.float32)
-    sources = np.empty(len(hits), np.int32)
     count = 0
-    last_of_ring = np.zeros(len(ring_bias_m), np.int64)
     for row in range(len(hits)):
         source = row
         neighbour = last_of_ring[rings[row]]
@@ -147,12 +156,12 @@ def _returns(
         draw = rng.random()
         if draw >= chance:
             continue
-        range_m += ring_bias_m[rings[row]] + noise_m * rng.standard_normal()
+        range_m += range_errors_m[row]
         if scatter_m[material] > 0:
             # On the ground, a ray that comes in steeply has little grass to cross.
-            range_m += scatter_m[material] * (1 - hit.cosine * 0.5) * (rng.standard_exponential() - 0.5)
+            range_m += scatter_m[material] * (1 - hit.cosine * 0.5) * (-math.log(1 - rng.random()) - 0.5)
         if hit.actor >= 0 and tinted[material] and draw < GHOSTS_PER_DROP * drop_rate * chance:
-            range_m += rng.standard_exponential() * GHOST_DELAY_M  # mirrored off paint, and back from something else
+            range_m -= math.log(1 - rng.random()) * GHOST_DELAY_M  # mirrored off paint, and back from something else
         u, v, w = directions[row, 0] * range_m, directions[row, 1] * range_m, directions[row, 2] * range_m
         x = pose[0, 0] * u + pose[0, 1] * v + pose[0, 2] * w + pose[0, 3]
         y = pose[1, 0] * u + pose[1, 1] * v + pose[1, 2] * w + pose[1, 3]
@@ -163,7 +172,7 @@ def _returns(
             points[count, 0] = x
             points[count, 1] = y
             points[count, 2] = z
-            points[count, 3] = min(np.sqrt(albedo) * 0.7 * (0.85 + 0.3 * draw / chance), 1.0)
+            points[count, 3] = min(math.sqrt(albedo) * 0.7 * (0.85 + 0.3 * draw / chance), 1.0)
             sources[count] = source
             count += 1
-    return points[:count], sources[:count]
+    return count

@@ -122,15 +122,15 @@ def without_overlaps(actors: np.ndarray, obstacles: np.ndarray) -> np.ndarray:
     """The actors that overlap neither an earlier one nor any of the (M, 7) obstacles."""
     boxes = actor_boxes(actors)
     boxes[actors["group"] == ActorGroup.PERSON, 3:5] *= PERSON_FOOTPRINT_SHARE
-    return actors[_fit_in_turn(boxes, obstacles)]
+    fits = np.ones(len(boxes), np.bool_)
+    _fit_in_turn(boxes, np.concatenate([obstacles, boxes]), np.empty((2, 16, 2)), fits)
+    return actors[fits]
 
 
 @kernel
-def _fit_in_turn(boxes: np.ndarray, obstacles: np.ndarray) -> np.ndarray:
-    taken = np.concatenate((obstacles, boxes))
-    count = len(obstacles)
-    fits = np.ones(len(boxes), np.bool_)
-    scratch = np.empty((2, 16, 2))
+def _fit_in_turn(boxes: np.ndarray, taken: np.ndarray, scratch: np.ndarray, fits: np.ndarray) -> None:
+    """`taken` starts with the obstacles, and has room for all the boxes."""
+    count = len(taken) - len(boxes)
     for row in range(len(boxes)):
         for other in range(count):
             reach = (boxes[row, 3] + boxes[row, 4] + taken[other, 3] + taken[other, 4]) / 2
@@ -142,4 +142,3 @@ def _fit_in_turn(boxes: np.ndarray, obstacles: np.ndarray) -> np.ndarray:
             for column in range(7):
                 taken[count, column] = boxes[row, column]
             count += 1
-    return fits

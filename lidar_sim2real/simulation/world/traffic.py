@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from lidar_sim2real.geometry.boxes import wrap_angle
-from lidar_sim2real.jit import kernel
+from lidar_sim2real.jit import inner_kernel, kernel
 from lidar_sim2real.simulation.sampling import pick
 from lidar_sim2real.simulation.world.actors import ACTOR, new_actors, place_actors, without_overlaps
 from lidar_sim2real.simulation.world.asset_library import AssetLibrary
@@ -178,7 +178,7 @@ def _drive(waypoints: np.ndarray, agents: np.ndarray, phases: int, clock_s: floa
                     places = _locate(waypoints, agents)
 
 
-@kernel
+@inner_kernel
 def _interpolate(waypoints: np.ndarray, first: int, rows: int, along_m: float, column: int) -> float:
     along_m = min(max(along_m, 0.0), rows - 1.001)
     row = int(along_m)
@@ -206,7 +206,7 @@ def _locate(waypoints: np.ndarray, agents: np.ndarray) -> np.ndarray:
     return places
 
 
-@kernel
+@inner_kernel
 def _leader(waypoints: np.ndarray, agents: np.ndarray, places: np.ndarray, index: int) -> tuple[float, float]:
     """The gap to whoever is next on this agent's way and going its way, and their speed."""
     agent = agents[index]
@@ -231,7 +231,7 @@ def _leader(waypoints: np.ndarray, agents: np.ndarray, places: np.ndarray, index
     return nearest_gap_m, speed
 
 
-@kernel
+@inner_kernel
 def _entry_is_clear(waypoints: np.ndarray, first: int, agents: np.ndarray, places: np.ndarray) -> bool:
     for other in range(len(agents)):
         dx, dy = places[other, _X] - waypoints[first, _X], places[other, _Y] - waypoints[first, _Y]
