@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from lidar_sim2real.outcome import Outcome as Outcome
     from lidar_sim2real.tracking.tracker import Tracker as Tracker
     from lidar_sim2real.training.dataset import SimulatedDataset as SimulatedDataset
+    from lidar_sim2real.verbs.calibrate import calibrate as calibrate
     from lidar_sim2real.verbs.check import check as check
     from lidar_sim2real.verbs.coverage import coverage as coverage
     from lidar_sim2real.verbs.detect import detect as detect
@@ -39,6 +40,7 @@ VERBS = (
     "flow",
     "view",
     "validate",
+    "calibrate",
     "coverage",
     "check",
 )

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from lidar_sim2real import Detector
+from lidar_sim2real.conventions.config import LabelConvention
 from lidar_sim2real.detection.config import Model, NetworkSpec
 from lidar_sim2real.detection.experiment import DetectionExperiment
 from lidar_sim2real.detection.migration import upgraded_weights
@@ -47,6 +48,22 @@ def test_a_checkpoint_still_finds_the_same_boxes(version, monkeypatch):
     assert iou_matrix(np.array(EXPECTED["boxes"]), boxes.values).max(axis=1).mean() > 0.8  # found in bfloat16
     assert detector.class_kinds == {"Car": "car", "Truck": "truck", "Pedestrian": "person", "Cyclist": "bicycle"}
     assert len(next(Generator(detector.simulation).frames(1, density=0.01)).points) > 500
+
+
+def test_a_checkpoint_of_version_3_still_draws_the_same_boxes(monkeypatch):
+    """It learnt physical labels, and stores the kitti convention as that then was."""
+    monkeypatch.setattr(precision, "best_dtype", lambda _: torch.float32)
+    expected = json.loads((FIXTURES / "expected_v3.json").read_text())
+    boxes = Detector.load(FIXTURES / "checkpoint_v3.pt", device="cpu")(SimulatedSet(FIXTURES / "set_v1")[0].points)
+    assert boxes.names[:5].tolist() == expected["names"]
+    np.testing.assert_allclose(boxes.values[:5], expected["boxes"], atol=1e-3)
+    np.testing.assert_allclose(boxes.scores[:5], expected["scores"], atol=1e-5)
+
+
+def test_a_convention_of_version_1_opens():
+    convention = LabelConvention.load(FIXTURES / "convention_v1.yaml")
+    assert convention.kinds["car"].offset_m == (0.02, 0, -0.01) and convention.scores["Car"].bias == 0.4
+    assert convention.multi_label and convention.fitted_to[0].use == "label_statistics"
 
 
 def test_the_experiment_in_a_checkpoint_of_version_1_opens():

@@ -6,6 +6,6 @@ kinds:
   van: {classes: {REGULAR_VEHICLE: 1}, margin_m: [0.1, 0.1, 0.1]}
   truck: {classes: {TRUCK: 1}, margin_m: [0.1, 0.1, 0.1]}
   bus: {classes: {BUS: 1}, margin_m: [0.1, 0.1, 0.1]}
-  person: {classes: {PEDESTRIAN: 1}, size_m: [0.73, 0.67, 1.77], follow: [0.5, 0.5, 1]}
+  person: {classes: {PEDESTRIAN: 1}, size_m: [0.73, 0.67, 1.77], follow: [0.3, 0.3, 1]}
   bicycle: {classes: {BICYCLIST: 1}}
   motorcycle: {classes: {MOTORCYCLIST: 1}}

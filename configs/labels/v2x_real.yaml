@@ -6,6 +6,6 @@ kinds:
   van: {classes: {truck: 9, vehicle: 1}, margin_m: [0.2, 0.2, 0.15]}
   truck: {classes: {truck: 1}, margin_m: [0.3, 0.35, 0.15]}
   bus: {classes: {truck: 1}, margin_m: [0.3, 0.35, 0.15]}
-  person: {classes: {pedestrian: 1}, size_m: [0.71, 0.72, 1.73], follow: [0.5, 0.5, 1]}
+  person: {classes: {pedestrian: 1}, size_m: [0.71, 0.72, 1.73], follow: [0.3, 0.3, 1]}
   bicycle: {classes: {pedestrian: 1}, margin_m: [0.1, 0.1, 0]}
   motorcycle: {classes: {pedestrian: 1}, margin_m: [0.1, 0.1, 0]}

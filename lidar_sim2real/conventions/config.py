@@ -1,5 +1,7 @@
 """A convention's settings, and its file."""
 
+import hashlib
+import json
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -17,6 +19,8 @@ from lidar_sim2real.settings import Preset, Settings, schema
 FORMAT_VERSION = 1
 PHYSICAL = "physical"
 PRESETS = (PHYSICAL, "kitti", "lumpi", "apollo", "v2x_real", "nuscenes", "lyft", "av2")
+# By the digests of their rules. Checkpoints that learnt these are still drawn as they are when asked for that name.
+_EARLIER_PRESETS = {"8cc9faeafe2cac8e": "kitti", "805b03b29cddf384": "lumpi", "5de77fb99d9003ce": "apollo"}
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Extent = Annotated[float, Field(gt=0, le=100)]
@@ -31,10 +35,10 @@ class LabelRule(Settings):
 
     # Class names, and how often each is used.
     classes: Annotated[dict[str, Annotated[float, Field(gt=0, le=1e9)]], Field(min_length=1)]
-    size_m: Size | None = None  # the median label; none: the true size
+    size_m: Size | None = None  # the median label; none: the true size, plus any margin
     follow: tuple[Exponent, Exponent, Exponent] = (1, 1, 1)  # 1: labels vary as the objects do; 0: they don't
-    # Looseness: what a label adds to an extent that is seen from end to end. With it, `size_m` decides only what is
-    # hidden. Without it, a box grows or shrinks about its centre, whatever is seen.
+    # Looseness: how much larger a label is than its object, between the faces that are seen. Any other change of size
+    # then moves the hidden face. Without a margin, a box grows or shrinks about its centre.
     margin_m: tuple[Shift, Shift, Shift] | None = None
     hug: Share = 0  # how far boxes shrink to the visible points
     offset_m: tuple[Shift, Shift, Shift] = (0, 0, 0)  # along x, y and z of the level frame
@@ -108,19 +112,21 @@ class LabelConvention(Preset):
         return self.kinds == LabelConvention.load(PHYSICAL).kinds
 
     def preset_name(self) -> str | None:
-        """Of the shipped preset that this is, if it is one."""
-        return next((name for name in PRESETS if self == LabelConvention.load(name)), None)
+        """Of the shipped preset that this is, or that it was in an earlier release."""
+        rules = {kind: rule.model_dump(mode="json", exclude_defaults=True) for kind, rule in self.kinds.items()}
+        digest = hashlib.sha256(json.dumps(rules, sort_keys=True).encode()).hexdigest()[:16]
+        current = (name for name in PRESETS if self == LabelConvention.load(name))
+        return None if self.scores else _EARLIER_PRESETS.get(digest) or next(current, None)
 
-    def is_preset_like(self, other: "LabelConvention") -> bool:
-        """Whether this is a shipped preset, and `other` is the same or an earlier release's, which had no margins."""
-        without_margins = {kind: rule.replace(margin_m=None) for kind, rule in self.kinds.items()}
-        return other.kinds in (self.kinds, without_margins) and self.preset_name() is not None
+    def drawn_like(self, other: "LabelConvention") -> Self:
+        """These classes, with the boxes of `other` for the kinds that it labels."""
+        rules = {kind: other.kinds.get(kind, rule).replace(classes=rule.classes) for kind, rule in self.kinds.items()}
+        return self.replace(kinds=rules, sink=other.sink)
 
-    def named_by_kind(self) -> Self:
-        """The same boxes, under the classes of `physical`. Kinds that were left out get their true extents."""
-        physical = LabelConvention.load(PHYSICAL).kinds
-        rules = {kind: self.kinds.get(kind, rule).replace(classes=rule.classes) for kind, rule in physical.items()}
-        return self.replace(kinds=rules, scores={})
+    def named_by_kind(self) -> "LabelConvention":
+        """The same boxes, under the classes of `physical`."""
+        physical = LabelConvention.load(PHYSICAL)
+        return physical.drawn_like(self).replace(min_points=self.min_points, fitted_to=self.fitted_to)
 
     def including(self, provenance: Provenance) -> Self:
         """With the record that it was fitted to these real frames too."""

@@ -9,7 +9,8 @@ from lidar_sim2real.conventions.config import LabelConvention, LabelRule, Typica
 from lidar_sim2real.kinds import KINDS
 
 _THINNEST_M = 0.2
-_FACE_ERROR_M = 0.1  # even a face that points lie on may be this far off
+_TINY_M = 1e-6
+_ONE_SIDED_SHARE = 0.25  # of an extent: with the points' mean this far off centre, only one face is seen
 _UNLABELLED = LabelRule(classes={"": 1})
 
 
@@ -21,7 +22,7 @@ class Drawing:
     size_m: np.ndarray  # (N, 3) and of those that go out
     follow: np.ndarray  # (N, 3)
     margin_m: np.ndarray  # (N, 3)
-    measures: np.ndarray  # (N, 1) 1 where the rule has a margin, and otherwise 0
+    anchored: np.ndarray  # (N, 1) 1 where the rule has a margin, and otherwise 0
     hug: np.ndarray  # (N, 1)
     sink: np.ndarray  # (N, 1)
     offset_m: np.ndarray  # (N, 3)
@@ -38,7 +39,7 @@ class Drawing:
             size_m=np.array([rule.size_m or size for rule, size in zip(rules, loose_m, strict=True)]),
             follow=np.array([rule.follow if rule.size_m else (1, 1, 1) for rule in rules], np.float64),
             margin_m=margin_m,
-            measures=np.array([[rule.margin_m is not None] for rule in rules], np.float64),
+            anchored=np.array([[rule.margin_m is not None] for rule in rules], np.float64),
             hug=np.array([[rule.hug] for rule in rules], np.float64),
             sink=np.full((len(KINDS), 1), convention.sink),
             offset_m=np.array([rule.offset_m for rule in rules], np.float64),
@@ -54,8 +55,8 @@ class Drawing:
             usual_m=earlier.size_m,
             size_m=self.size_m,
             follow=np.where(earlier.follow == 1, self.follow, follow.clip(0, 1)),
-            margin_m=(self.margin_m - np.where(earlier.measures, earlier.margin_m, growth_m)) * self.measures,
-            measures=self.measures,
+            margin_m=(self.margin_m - np.where(earlier.anchored, earlier.margin_m, growth_m)) * self.anchored,
+            anchored=self.anchored,
             hug=(self.hug - earlier.hug) / np.maximum(1 - earlier.hug, earlier.hug),  # at most doubles what is hidden
             sink=self.sink,
             offset_m=offset_m,
@@ -63,7 +64,7 @@ class Drawing:
 
     @property
     def needs_points(self) -> bool:
-        return bool(self.measures.any() or self.hug.any())
+        return bool(self.anchored.any() or self.hug.any())
 
     def mixed(self, kind_probabilities: np.ndarray) -> Self:
         """A row for each box, from its (N, kinds) chances of being each kind."""
@@ -71,21 +72,17 @@ class Drawing:
 
     def __call__(self, boxes: np.ndarray, spans: np.ndarray | None) -> np.ndarray:
         """(N, 7) boxes in level axes, one for each row. `spans` are their `visible_spans`, if it `needs_points`."""
-        sizes = boxes[:, 3:6]
+        sizes = boxes[:, 3:6].clip(_TINY_M)
         has_points = np.zeros((len(boxes), 1), bool) if spans is None else ~np.isnan(spans[:, 0, :1])
-        low, high = np.zeros((2, len(boxes), 3)) if spans is None else np.nan_to_num(spans).transpose(1, 0, 2)
-        low_gap = (sizes / 2 + low).clip(0, sizes)
-        high_gap = (sizes / 2 - high).clip(0, sizes)
+        low, mean, high = np.zeros((3, len(boxes), 3)) if spans is None else np.nan_to_num(spans).transpose(1, 0, 2)
+        added_m = self.margin_m.clip(0)
+        new_sizes = self.size_m * ((sizes + added_m) / (self.usual_m + added_m)) ** self.follow
 
-        # Labellers measure what they see, and guess the rest from the objects that they know.
-        guessed = self.size_m * (sizes / self.usual_m) ** self.follow
-        seen = seen_weights(1 - (low_gap + high_gap) / sizes) * self.measures
-        new_sizes = guessed + seen * (np.maximum(sizes + self.margin_m, _THINNEST_M) - guessed)
-
-        # Looseness goes to both sides. Any other change goes to the faces that are furthest from the points.
+        # Labellers draw around the points that they see. So a margin goes to both sides, and any other change to the
+        # hidden face, which is the one that the points lie away from.
         change = new_sizes - sizes
-        lean = (high_gap - low_gap) / (high_gap + low_gap + 2 * _FACE_ERROR_M) * self.measures
-        shifts = (change - self.margin_m.clip(0)) * lean / 2
+        hidden_side = -(mean / (sizes * _ONE_SIDED_SHARE)).clip(-1, 1) * self.anchored
+        shifts = (change - self.margin_m) * hidden_side / 2
         shifts[:, 2:] = change[:, 2:] * (0.5 - self.sink)
 
         hug = self.hug * has_points
@@ -97,8 +94,3 @@ class Drawing:
         along, across, up = shifts.T
         moves = np.column_stack([along * cos - across * sin, along * sin + across * cos, up]) + self.offset_m
         return np.column_stack([boxes[:, :3] + moves, new_sizes, boxes[:, 6]])
-
-
-def seen_weights(shares: np.ndarray) -> np.ndarray:
-    """How far an extent is measured and not guessed, from the share of it that points span."""
-    return shares.clip(0, 1) ** 2

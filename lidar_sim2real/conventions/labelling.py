@@ -1,7 +1,8 @@
 """Naming, drawing and scoring what a network has found, in a convention."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,7 +22,16 @@ class Objects:
     boxes: np.ndarray  # (N, 7)
     qualities: np.ndarray  # (N,) the chance that a box fits an object
     class_probabilities: np.ndarray  # (N, K) the chance of each of the network's classes, if it does
-    spans: np.ndarray | None = None  # (N, 2, 3) from `visible_spans`, where a drawing needs them
+    spans: np.ndarray | None = None  # (N, 3, 3) from `visible_spans`, where a drawing needs them
+
+    def __getitem__(self, rows: Any) -> Self:
+        spans = None if self.spans is None else self.spans[rows]
+        return type(self)(self.boxes[rows], self.qualities[rows], self.class_probabilities[rows], spans)
+
+    @classmethod
+    def join(cls, parts: Sequence["Objects"]) -> Self:
+        """Of parts that have spans."""
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,13 +78,18 @@ class Labeller:
         probabilities = self._class_probabilities(objects)
         rows, classes = np.nonzero(probabilities * objects.qualities[:, None] > 0)
         # A box is drawn for what it would be under its class: a rider who is named Person keeps a rider's box.
-        kinds = (objects.class_probabilities[rows] * self._class_table.T[classes]) @ self._kind_table
-        drawing = self.drawing.mixed(kinds / kinds.sum(axis=1, keepdims=True))
-        values = drawing(objects.boxes[rows], None if objects.spans is None else objects.spans[rows])
-        values[:, 6] = wrap_angle(values[:, 6])
+        given_class = objects.class_probabilities[rows] * self._class_table.T[classes]
+        given_class /= given_class.sum(axis=1, keepdims=True)
+        values = self.boxes(replace(objects[rows], class_probabilities=given_class))
         logits = score_logits(objects.qualities[rows] * probabilities[rows, classes])
-        scores = np.exp(-np.logaddexp(0, -(logits * self._slopes[classes] + self._biases[classes])))
+        scores = sigmoid(logits * self._slopes[classes] + self._biases[classes])
         return Boxes.of(values, self._names[classes], scores, kinds=self._kinds[classes]).by_score()
+
+    def boxes(self, objects: Objects) -> np.ndarray:
+        """(N, 7) each object's drawn box."""
+        values = self.drawing.mixed(objects.class_probabilities @ self._kind_table)(objects.boxes, objects.spans)
+        values[:, 6] = wrap_angle(values[:, 6])
+        return values
 
     def _class_probabilities(self, objects: Objects) -> np.ndarray:
         """(N, C), with 0 for the classes that a box is not given under."""
@@ -90,6 +105,10 @@ class Labeller:
 def score_logits(scores: np.ndarray) -> np.ndarray:
     scores = np.minimum(scores, _SUREST)
     return np.log(scores / (1 - scores))
+
+
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -logits))
 
 
 def _class_rules(convention: LabelConvention) -> dict[str, dict[str, float]]:

@@ -34,6 +34,7 @@ from lidar_sim2real.sparse.precision import best_dtype, best_precision
 from lidar_sim2real.training.checkpoint import Checkpoint
 
 Frame = TypeVar("Frame")
+Result = TypeVar("Result")
 _MAX_THREADS = 4
 _THOROUGH_VIEWS = [View(mirror, turn) for turn in (0, 0.12, np.pi, np.pi - 0.12) for mirror in (False, True)]
 
@@ -80,11 +81,13 @@ class Detector:
         stored = [Checkpoint.load(source, "detection") for source in sources]
         device = device or ("cuda" if torch.cuda.is_available() else "cpu")
         networks = [load_network(*pair, packages).to(device) for pair in zip(stored, sources, strict=True)]
-        if len({network.spec.classes for network in networks}) != 1:
-            raise InputError(f"Give one checkpoint, or several with the same classes, not {list(map(str, sources))}.")
+        finishers = list(map(finisher_of, stored, (network.spec.class_kinds for network in networks), sources))
+        if len({(tuple(each.learnt.class_kinds), each.learnt.labels.is_physical()) for each in finishers}) != 1:
+            names = list(map(str, sources))
+            raise InputError(f"Give one checkpoint, or several with the same classes and labels, not {names}.")
+        finisher = finishers[0].asked_for(convention) if convention else finishers[0]
         provenance = stored[0].provenance.including(*(other.provenance for other in stored[1:]))
-        finisher = finisher_of(stored[0], networks[0].spec.class_kinds, sources[0])
-        return cls(networks, provenance, finisher.asked_for(convention) if convention else finisher, thorough)
+        return cls(networks, provenance, finisher, thorough)
 
     def for_data(self, convention: str | dict[str, Any] | None, source: str) -> "Detector":
         """This detector, in the convention that `source` brings, such as "the kitti layout".
@@ -172,24 +175,35 @@ class Detector:
 
         A few implausible frames get no boxes and a `refusal`. If half of the frames are implausible, that is an error.
         """
+        for result in _map_frames(self.detect, frames, read):
+            yield result if isinstance(result, Detections) else Detections(Boxes.of(), Levelling(), str(result))
 
-        def detect(number: int, frame: Frame) -> Detections | ImplausiblePoints:
-            points = read(frame)
-            try:
-                return self.detect(points)
-            except ImplausiblePoints as error:
-                return ImplausiblePoints(f"{_name(frame, number)}: {error}")
-            except InputError as error:
-                raise InputError(f"{_name(frame, number)}: {error}") from error
+    def objects_each(
+        self, frames: Iterable[Frame], read: Callable[[Frame], ArrayLike]
+    ) -> Iterator[tuple[Objects, Levelling] | ImplausiblePoints]:
+        """As `detect_each`, for `objects`."""
+        return _map_frames(self.objects, frames, read)
 
-        threads = torch.get_num_threads()
-        pool = ThreadPoolExecutor(min(threads, _MAX_THREADS), initializer=torch.set_num_threads, initargs=(1,))
+
+def _map_frames(
+    work: Callable[[ArrayLike], Result], frames: Iterable[Frame], read: Callable[[Frame], ArrayLike]
+) -> Iterator[Result | ImplausiblePoints]:
+    def attempt(number: int, frame: Frame) -> Result | ImplausiblePoints:
+        points = read(frame)
         try:
-            for result in tolerate_odd_frames(pool.map(detect, count(), frames)):
-                yield result if isinstance(result, Detections) else Detections(Boxes.of(), Levelling(), str(result))
-        finally:
-            pool.shutdown(cancel_futures=True)
-            torch.set_num_threads(threads)
+            return work(points)
+        except ImplausiblePoints as error:
+            return ImplausiblePoints(f"{_name(frame, number)}: {error}")
+        except InputError as error:
+            raise InputError(f"{_name(frame, number)}: {error}") from error
+
+    threads = torch.get_num_threads()
+    pool = ThreadPoolExecutor(min(threads, _MAX_THREADS), initializer=torch.set_num_threads, initargs=(1,))
+    try:
+        yield from tolerate_odd_frames(pool.map(attempt, count(), frames))
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)
 
 
 def _name(frame: object, number: int) -> str:

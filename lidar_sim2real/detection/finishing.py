@@ -39,7 +39,7 @@ class Finisher:
         """With the user's choice."""
         convention = load_convention(source)
         name = None if isinstance(source, LabelConvention) else str(source)
-        if not self.learnt.tells_kinds() and convention.is_preset_like(self.learnt.labels):
+        if name and not self.learnt.tells_kinds() and name == self.learnt.labels.preset_name():
             convention = self.learnt.labels
         return replace(self, convention=convention, name=name, reason="it was asked for", is_settled=True)
 
@@ -51,11 +51,15 @@ class Finisher:
         return replace(self, convention=load_convention(source), name=name, reason=f"{by} brings it")
 
     @property
-    def note(self) -> str:
+    def description(self) -> str:
         name = self.name or self.convention.preset_name()
         which = f"the convention {name}" if name else f"a convention of {', '.join(self.convention.classes())}"
+        return f"{which}, because {self.reason}"
+
+    @property
+    def note(self) -> str:
         advice = "" if self.is_settled else " For other boxes, give convention=, or fit one with calibrate."
-        return f"Boxes follow {which}, because {self.reason}.{advice}"
+        return f"Boxes follow {self.description}.{advice}"
 
     def __call__(self, post_processing: PostProcessor, views: list[Candidates], points: np.ndarray) -> Boxes:
         """From the final candidates of a frame's views, and its (N, 3 or more) points, all in level axes."""

@@ -6,8 +6,8 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from lidar_sim2real.conventions.config import PHYSICAL, LabelConvention, Size, TypicalSizes, load_convention
-from lidar_sim2real.conventions.fitting import with_median_sizes
 from lidar_sim2real.conventions.labelling import Learnt
+from lidar_sim2real.conventions.medians import with_median_sizes
 from lidar_sim2real.detection.experiment import DetectionExperiment
 from lidar_sim2real.detection.finishing import Finisher
 from lidar_sim2real.errors import InputError

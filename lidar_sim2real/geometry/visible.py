@@ -11,19 +11,19 @@ _END = -1
 
 
 def visible_spans(points: np.ndarray, boxes: np.ndarray, clearance_m: float = 0) -> np.ndarray:
-    """(N, 2, 3) the lowest and highest coordinates of the points in each of the (N, 7) boxes, in the box's own axes.
+    """(N, 3, 3) the lowest, mean and highest coordinates of the points in each of the (N, 7) boxes, in its own axes.
 
     They are NaN for a box without points. Points under `clearance_m` above a box's bottom are taken for ground.
     """
-    spans = np.empty((len(boxes), 2, 3))
+    spans = np.zeros((len(boxes), 3, 3))
     spans[:, 0] = np.inf
-    spans[:, 1] = -np.inf
+    spans[:, 2] = -np.inf
     first = np.full((_CELLS, _CELLS), _END, np.int32)
     following = np.empty(len(points), np.int32)
     points = np.ascontiguousarray(points, np.float32)
     _link_by_cell(points, first, following)
     _extend_spans(points, first, following, np.ascontiguousarray(boxes, np.float64), float(clearance_m), spans)
-    spans[np.isinf(spans)] = np.nan
+    spans[np.isinf(spans[:, 0, 0])] = np.nan
     return spans
 
 
@@ -51,6 +51,7 @@ def _extend_spans(
         reach_y = min(abs(sin) * half_length + abs(cos) * half_width, _CELLS / 2)
         if not abs(x) + abs(y) + half_length + half_width + abs(cos) < _FURTHEST_M:  # NaN fails this too
             continue
+        count = 0
         for u in range(int(np.floor(x - reach_x)), int(np.floor(x + reach_x)) + 1):
             for v in range(int(np.floor(y - reach_y)), int(np.floor(y + reach_y)) + 1):
                 row = first[u % _CELLS, v % _CELLS]
@@ -58,7 +59,9 @@ def _extend_spans(
                     dx, dy = points[row, 0] - x, points[row, 1] - y
                     local = (dx * cos + dy * sin, dy * cos - dx * sin, points[row, 2] - z)
                     if abs(local[0]) <= half_length and abs(local[1]) <= half_width and bottom <= local[2] <= top:
+                        count += 1
                         for axis in range(3):
                             spans[box, 0, axis] = min(spans[box, 0, axis], local[axis])
-                            spans[box, 1, axis] = max(spans[box, 1, axis], local[axis])
+                            spans[box, 1, axis] += (local[axis] - spans[box, 1, axis]) / count
+                            spans[box, 2, axis] = max(spans[box, 2, axis], local[axis])
                     row = following[row]

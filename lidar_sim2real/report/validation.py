@@ -102,9 +102,12 @@ def validate_detector(
 
 
 def _training_overlap_notes(provenance: Provenance, frames: LabelledSet) -> list[str]:
-    trained_on = {frame.sha256 for frame in provenance.real_frames if frame.use == "training"}
-    seen = sum(record.sha256 in trained_on for record in frames.records)
-    return [f"The checkpoint was trained on {seen:,} of these frames, so the scores flatter it."] if seen else []
+    notes = []
+    for use, subject in (("training", "checkpoint was trained on"), ("label_statistics", "convention was fitted to")):
+        used = {frame.sha256 for frame in provenance.real_frames if frame.use == use}
+        if seen := sum(record.sha256 in used for record in frames.records):
+            notes.append(f"The {subject} {seen:,} of these frames, so the scores flatter it.")
+    return notes
 
 
 def _method_note(frames: LabelledSet, scorer: LabelledScorer) -> str:

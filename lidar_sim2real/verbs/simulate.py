@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field, NonNegativeInt
 
 from lidar_sim2real.conventions.config import LabelConvention
-from lidar_sim2real.conventions.fitting import with_median_sizes
+from lidar_sim2real.conventions.medians import with_median_sizes
 from lidar_sim2real.formats.simulated_set import MANIFEST, Layout
 from lidar_sim2real.guard.labelled import LabelledSet
 from lidar_sim2real.outcome import Outcome

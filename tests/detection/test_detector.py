@@ -1,5 +1,6 @@
 import multiprocessing
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,7 +17,9 @@ from lidar_sim2real.training.checkpoint import find_checkpoint
 
 @pytest.fixture(scope="module", params=["street", "lumpi"])
 def case(request):
-    return Detector.load(request.param), next(Generator(Simulation(site=request.param, seed=77)).frames(1))
+    simulation = Simulation(site=request.param, seed=77)
+    detector = Detector.load(request.param, convention=simulation.site.default_labels)
+    return detector, next(Generator(simulation).frames(1))
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +78,7 @@ def test_bad_input_is_named(tmp_path):
     with pytest.raises(InputError, match="shape"):
         Detector.load("street")(np.zeros(6))
     with pytest.raises(InputError, match="same classes"):
-        Detector.load(["street", "lumpi"])
+        Detector.load([Path(__file__).parents[1] / "fixtures/checkpoint_v2.pt", "lumpi"])
     (cut := tmp_path / "cut.pt").write_bytes(find_checkpoint("street").read_bytes()[:5000])
     with pytest.raises(InputError, match=r"cut\.pt"):
         Detector.load(cut)
@@ -130,15 +133,16 @@ def test_shards_of_detect_equal_one_job(tmp_path):
     (frames := tmp_path / "clouds").mkdir()
     for number, frame in enumerate(Generator(Simulation(site="street")).frames(3, density=0.3)):
         np.save(frames / f"{number}.npy", frame.points)
-    detect(checkpoint="street", frames=frames, out=tmp_path / "one")
+    detect(checkpoint="street", frames=frames, convention="kitti", out=tmp_path / "one")
     for shard in (1, 0):
-        detect(checkpoint="street", frames=frames, shard=shard, shards=2, out=tmp_path / "two")
+        detect(checkpoint="street", frames=frames, convention="kitti", shard=shard, shards=2, out=tmp_path / "two")
     assert (tmp_path / "one/predictions.json").read_bytes() == (tmp_path / "two/predictions.json").read_bytes()
     found = read_predictions(tmp_path / "one/predictions.json")
     assert list(found) == ["0", "1", "2"] and len(found["0"])
-    detect(checkpoint="street", frames=frames, challenge="apollo", out=tmp_path / "apollo")
+    detect(checkpoint="street", frames=frames, challenge="apollo", convention="kitti", out=tmp_path / "apollo")
     assert len((tmp_path / "apollo/detection_result/clouds/0.txt").read_text().splitlines()) == len(found["0"])
 
 
 def test_street_transfers_to_a_real_drive(real_data, tmp_path):
-    assert validate(checkpoint="street", labels=real_data / "contest" / "drive", out=tmp_path).scores["mAP"] > 0.76
+    outcome = validate(checkpoint="street", labels=real_data / "contest" / "drive", convention="kitti", out=tmp_path)
+    assert outcome.scores["mAP"] > 0.76

@@ -4,7 +4,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from lidar_sim2real.conventions.fitting import with_median_sizes
+from lidar_sim2real.conventions.medians import with_median_sizes
 from lidar_sim2real.geometry.iou import iou_matrix
 from lidar_sim2real.geometry.poses import make_pose, transform_points
 from lidar_sim2real.settings import CONFIGS

@@ -46,7 +46,8 @@ def test_a_tilted_frame_scores_like_the_level_one(simulated, tmp_path):
         np.save(folder / "0.npy", transform_points(frame.points, pose))
         boxes = Levelling(np.linalg.inv(pose)).to_frame(frame.boxes)
         np.savetxt(folder / "label/0.txt", np.column_stack([np.ones(len(boxes)), boxes.values]))
-        scores.append(validate(checkpoint="street", labels=folder, out=tmp_path / "out").scores["AP_vehicle"])
+        outcome = validate(checkpoint="street", labels=folder, convention="kitti", out=tmp_path / "out")
+        scores.append(outcome.scores["AP_vehicle"])
     assert scores[1] > scores[0] - 0.15 > 0.35
 
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from lidar_sim2real import progress
 from lidar_sim2real.challenges.urbantwin.submission import FRAME_COUNT
-from lidar_sim2real.conventions.config import LabelConvention
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.clouds import read_cloud
 from lidar_sim2real.formats.kit import TEST_FOLDER, Kit, Track
@@ -46,7 +45,7 @@ def for_track(simulation: Simulation, track: Track) -> Simulation:
     simulation = simulation.replace(site=simulation.site.replace(bounds_m=track.point_cloud_range))
     if track.is_v2x_real and simulation.sensor == Rig.load("lumpi"):
         simulation = simulation.replace(sensor=Rig.load("ouster").replace(mount="fixed"))
-    if track.is_v2x_real and simulation.labels.kinds == LabelConvention.load("lumpi").kinds:
+    if track.is_v2x_real and simulation.labels.preset_name() == "lumpi":
         simulation = simulation.replace(labels="v2x_real")
     return simulation
 

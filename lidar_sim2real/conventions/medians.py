@@ -1,4 +1,4 @@
-"""Fitting a convention to labels."""
+"""Sizing a convention by labels alone, where there is no detector to pair them with."""
 
 from collections.abc import Iterable
 
