@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from lidar_sim2real.geometry.boxes import Boxes
+from lidar_sim2real.geometry.ground_plane import Plane
 from lidar_sim2real.geometry.plausibility import FEWEST_POINTS, ImplausiblePoints, check_points, check_precision
 from lidar_sim2real.geometry.points import crop, viewpoint_of, without_null_returns
 from lidar_sim2real.geometry.poses import make_pose, tilt_deg, transform_points
@@ -13,6 +14,7 @@ from lidar_sim2real.geometry.poses import make_pose, tilt_deg, transform_points
 LEVEL_DEG = 4.5  # roads slope this much under a level sensor, and detectors cope with it
 _LEAST_SUPPORT = 0.03  # a plane with less is no reason to turn a frame
 _SAMPLE_POINTS = 8000
+_EVEN_SPACING_M = 0.25
 _BLOCK_POINTS = 8000  # too few to wake the threads of BLAS
 _FURTHEST_M = 1e12  # leaves out NaN, and the huge numbers that some drivers write for a missing return
 _OFF_CENTRE_M = 32.0
@@ -97,13 +99,42 @@ def _sample(points: np.ndarray) -> np.ndarray:
 
 
 def _level_pose(sample: np.ndarray, sensor_at_origin: bool) -> np.ndarray:
-    ground = check_points(sample, sensor_at_origin)
-    pose = ground.rotation if ground.tilt_deg > LEVEL_DEG and ground.support > _LEAST_SUPPORT else np.eye(4)
+    ground = _ground(sample, sensor_at_origin)
+    pose = ground.rotation if _is_tilted(ground) else np.eye(4)
     if not sensor_at_origin:
         middle = np.median(transform_points(sample, pose), axis=0)
         if np.abs(middle).max() > _OFF_CENTRE_M:
             pose[:3, 3] = -np.round(middle / _CENTRE_STEP_M) * _CENTRE_STEP_M
     return pose
+
+
+def _ground(sample: np.ndarray, sensor_at_origin: bool) -> Plane:
+    """In a queue, a slice through the nearest cars can hold more points than the ground, though it has less area.
+
+    So a frame is neither refused nor turned if its ground is level once the points are spread evenly.
+    """
+    try:
+        ground = check_points(sample, sensor_at_origin)
+    except ImplausiblePoints:
+        if level := _level_ground_by_area(sample, sensor_at_origin):
+            return level
+        raise
+    return (_level_ground_by_area(sample, sensor_at_origin) or ground) if _is_tilted(ground) else ground
+
+
+def _level_ground_by_area(sample: np.ndarray, sensor_at_origin: bool) -> Plane | None:
+    x, y, z = np.floor((sample - sample[0]) / _EVEN_SPACING_M).T
+    _, first_in_voxel = np.unique((x * 2**16 + y) * 2**16 + z, return_index=True)
+    with suppress(ImplausiblePoints):
+        if len(first_in_voxel) >= FEWEST_POINTS:
+            ground = check_points(sample[np.sort(first_in_voxel)], sensor_at_origin)
+            if ground.tilt_deg <= LEVEL_DEG and ground.support > _LEAST_SUPPORT:
+                return ground
+    return None
+
+
+def _is_tilted(ground: Plane) -> bool:
+    return ground.tilt_deg > LEVEL_DEG and ground.support > _LEAST_SUPPORT
 
 
 def _forwards(boxes: Boxes) -> np.ndarray:

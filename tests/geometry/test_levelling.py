@@ -29,6 +29,16 @@ def street(wall_points=1000):
     return np.vstack([ground, wall, *cars])
 
 
+@pytest.mark.parametrize("bonnet_slope", [0, 0.2])
+def test_a_car_right_ahead_is_not_taken_for_the_ground(bonnet_slope):
+    """It holds most of a forward-looking sensor's points."""
+    rng = np.random.default_rng(0)
+    bonnet = rng.uniform((2, -0.9, -0.8), (3.5, 0.9, -0.78), (12_000, 3))
+    bonnet[:, 2] += bonnet_slope * (bonnet[:, 0] - 2)
+    body = rng.uniform((2, -0.9, -1.4), (3.5, 0.9, -0.2), (3000, 3))
+    assert find_levelling(np.vstack([street(), bonnet, body]), True).is_identity
+
+
 def turned(pitch_deg=0, roll_deg=0):
     return make_pose(pitch=np.radians(pitch_deg), roll=np.radians(roll_deg))
 
