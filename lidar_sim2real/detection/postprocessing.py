@@ -10,6 +10,7 @@ from pydantic import Field
 from torch import Tensor
 
 from lidar_sim2real.detection.structures import Candidates, Predictions, side_by_side
+from lidar_sim2real.errors import InputError
 from lidar_sim2real.geometry.boxes import Boxes, wrap_angle
 from lidar_sim2real.geometry.nms import Suppression, non_max_suppression
 from lidar_sim2real.simulation.config import Share
@@ -63,8 +64,12 @@ class BoxVoting(PostProcessor):
     multi_label: bool = False
     min_class_probability: Share = 0.05
     min_score: Share = 0.005
+    # Corners of a rising line from a box's quality, which ranks it, to its chance of reaching IoU 0.5.
+    score_curve: Annotated[tuple[tuple[Share, Share], ...], Field(min_length=2, max_length=100)] = ((0, 0), (1, 1))
 
     def __post_init__(self) -> None:
+        if (np.diff(self.score_curve, axis=0) <= 0).any():
+            raise InputError("model.post_processing.score_curve must rise from each corner to the next.")
         groups = {name: group for group in self.confusable_classes for name in group}
         self._confusable = np.array(
             [
@@ -130,7 +135,7 @@ class BoxVoting(PostProcessor):
         if self.sensor_at_origin:
             boxes = candidates.boxes
             candidates = candidates[np.hypot(boxes[:, 0], boxes[:, 1]) > np.minimum(boxes[:, 3] / 2, self.ego_radius_m)]
-        return candidates
+        return replace(candidates, qualities=np.interp(candidates.qualities, *np.transpose(self.score_curve)))
 
     def _vote(self, candidates: Candidates, max_iou: float, limit: int | None) -> tuple[Candidates, np.ndarray]:
         suppression = non_max_suppression(candidates.boxes, candidates.qualities, max_iou, limit=limit)

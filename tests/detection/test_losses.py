@@ -12,6 +12,7 @@ from lidar_sim2real.detection.iou import box_iou, iou_matrix
 from lidar_sim2real.detection.losses import DetectionLoss, RelativeBoxLoss, quality_focal_loss
 from lidar_sim2real.detection.postprocessing import BoxVoting
 from lidar_sim2real.detection.structures import Candidates, Labels, Predictions, Targets
+from lidar_sim2real.errors import InputError
 from lidar_sim2real.geometry import iou as host_iou
 
 CODER = ResidualCoder()
@@ -129,6 +130,13 @@ def test_agreeing_boxes_vote_and_others_are_suppressed():
     boxes = voting().finish([candidates([0.4, 0, 2.5, 10], [0.8, 0.8, 0.7, 0.9])])
     np.testing.assert_allclose(boxes.values[:, 0], [10, 0.2])
     assert boxes.kinds.tolist() == ["car", "car"]
+
+
+def test_the_score_curve_changes_scores_and_must_keep_their_order():
+    boxes = voting(score_curve=((0, 0), (0.5, 0.8), (1, 1))).finish([candidates([0, 10], [0.25, 0.75])])
+    np.testing.assert_allclose(boxes.scores, [0.9, 0.4])
+    with pytest.raises(InputError, match="must rise"):
+        voting(score_curve=((0, 0), (0.5, 1), (1, 0.9)))
 
 
 def test_proposals_are_the_best_distinct_boxes():

@@ -15,3 +15,4 @@ confusable_classes: [] # groups of classes whose probabilities are added up
 multi_label: false # true: a box is given under each plausible class of its group instead
 min_class_probability: 0.05
 min_score: 0.005
+score_curve: [[0, 0], [1, 1]] # from a box's quality to its score
