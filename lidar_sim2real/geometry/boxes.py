@@ -68,6 +68,11 @@ class Boxes:
         """In falling score order. Ties keep their order."""
         return self[np.argsort(-self.scores, kind="stable")]
 
+    def rows_by_id(self) -> list[np.ndarray]:
+        """The rows of each track, in their order, by rising id."""
+        order = np.argsort(self.ids, kind="stable")
+        return np.split(order, np.flatnonzero(np.diff(self.ids[order])) + 1) if len(self) else []
+
     def transformed(self, pose: np.ndarray) -> Self:
         """The same boxes after a rigid 4×4 transform. They stay upright."""
         values = self.values.copy()

@@ -8,7 +8,7 @@ from lidar_sim2real.jit import kernel
 from lidar_sim2real.tracking import motion
 from lidar_sim2real.tracking.motion import CYCLIST, MEMORY_S, OTHER, PEDESTRIAN, Track
 
-DETECTION = np.dtype([("box", "f8", 7), ("name", "i8"), ("category", "i8"), ("log_odds", "f8")])
+DETECTION = np.dtype([("box", "f8", 7), ("name", "i8"), ("category", "i8"), ("log_odds", "f8"), ("row", "i8")])
 
 _NEW_OBJECT_LOG_DENSITY = -8.0  # about one newcomer in 3,000 m²: what a match has to beat
 _LOST_COST_PER_S = 1.0
@@ -90,6 +90,7 @@ def advance(
             track["name"] = detection["name"]
             track["category"] = detection["category"]
             track["name_lead"] = weight
+            track["detection"] = detection["row"]
             motion.start(track, detection["box"], weight, sensor_velocity)
             _gain_confidence(track, detection["log_odds"], 0.0, time_s, frames)
             count += 1
@@ -102,6 +103,7 @@ def _continue(track: Track, detection: Track, time_s: float, frames: float) -> N
     weight = _probability(detection["log_odds"])
     kept = math.exp(-gap_s / MEMORY_S)
     motion.correct(track, detection["box"], gap_s, weight)
+    track["detection"] = detection["row"]
     lead = track["name_lead"] * kept + (weight if detection["name"] == track["name"] else -weight)
     track["name_lead"] = abs(lead)
     if lead < 0:

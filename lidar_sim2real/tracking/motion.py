@@ -33,6 +33,7 @@ TRACK = np.dtype(
         ("name", "i8"),
         ("category", "i8"),
         ("seen_s", "f8"),
+        ("detection", "i8"),  # which of that frame's boxes it took
         ("box", "f8", 7),  # the best estimate, in world coordinates
         ("velocity", "f8", 3),
         ("still", "f8"),  # the probability that it stands

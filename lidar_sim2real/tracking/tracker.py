@@ -1,6 +1,7 @@
 """The online tracker."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -45,6 +46,23 @@ class Tracker:
         and `time` is in seconds. Velocities are over the ground.
         """
         pose = _IDENTITY if pose is None else np.asarray(pose, np.float64)
+        self._advance(boxes, pose, time)
+        return self._report().transformed(np.linalg.inv(pose))
+
+    def identify(self, boxes: Boxes, pose: np.ndarray, time: float) -> tuple[np.ndarray, Boxes]:
+        """As `update`, but gives the detections themselves: their rows, and them with calibrated scores and ids.
+
+        Duplicates and the very faintest are left out. A detection that is in no reported track has the id -1.
+        """
+        detections = self._advance(boxes, np.asarray(pose, np.float64), time)
+        reported = self._tracks[self._reported_rows()]
+        ids = np.full(len(boxes), -1)
+        ids[reported["detection"]] = reported["id"]
+        rows = detections["row"]
+        return rows, replace(boxes[rows], ids=ids[rows], scores=_probabilities(detections["log_odds"]))
+
+    def _advance(self, boxes: Boxes, pose: np.ndarray, time: float | None) -> np.ndarray:
+        """Returns the detections that were used."""
         if time is None:
             time = 0.0 if self._time_s is None else self._time_s + 1 / self.settings.rate_hz
         time = float(time)
@@ -68,7 +86,7 @@ class Tracker:
         if not self._scale.follows_traffic:
             is_traffic = (self._tracks["streak"] > _TRAFFIC_STREAK) & (self._tracks["still"] < _TRAFFIC_STILLNESS)
             self._scale.follows_traffic = bool(is_traffic.any())
-        return self._report().transformed(np.linalg.inv(pose))
+        return detections
 
     def _detections(self, boxes: Boxes) -> np.ndarray:
         """One detection for each object, whatever classes it was given."""
@@ -78,6 +96,7 @@ class Tracker:
         detections = np.empty(len(rows), lifecycle.DETECTION)
         detections["box"] = boxes.values[rows]
         detections["log_odds"] = log_odds[rows]
+        detections["row"] = rows
         pairs = zip(boxes.names[rows].tolist(), boxes.kinds[rows].tolist(), strict=True)
         classes = [self._classes.get(pair) or self._add_class(*pair) for pair in pairs]
         detections["name"], detections["category"] = np.array(classes, np.int64).reshape(-1, 2).T
@@ -87,15 +106,25 @@ class Tracker:
         self._classes[name, kind] = (len(self._classes), _CATEGORY_NUMBERS.get(category_of(kind), OTHER))
         return self._classes[name, kind]
 
-    def _report(self) -> Boxes:
+    def _reported_rows(self) -> np.ndarray:
+        """The tracks that were just seen and are sure enough. Those that are new among them get their ids."""
         tracks = self._tracks
-        confidences = 1 / (1 + np.exp(-tracks["log_odds"]))
-        rows = np.flatnonzero((tracks["streak"] > 0) & (confidences >= self.settings.min_confidence))
+        is_sure = _probabilities(tracks["log_odds"]) >= self.settings.min_confidence
+        rows = np.flatnonzero((tracks["streak"] > 0) & is_sure)
         new = rows[tracks["id"][rows] < 0]
         tracks["id"][new] = np.arange(self._next_id, self._next_id + len(new))
         self._next_id += len(new)
-        names, kinds = np.array(list(self._classes), np.str_).reshape(-1, 2)[tracks["name"][rows]].T
-        return Boxes(tracks["box"][rows], names, confidences[rows], tracks["id"][rows], tracks["velocity"][rows], kinds)
+        return rows
+
+    def _report(self) -> Boxes:
+        tracks = self._tracks[self._reported_rows()]
+        names, kinds = np.array(list(self._classes), np.str_).reshape(-1, 2)[tracks["name"]].T
+        confidences = _probabilities(tracks["log_odds"])
+        return Boxes(tracks["box"].copy(), names, confidences, tracks["id"].copy(), tracks["velocity"].copy(), kinds)
+
+
+def _probabilities(log_odds: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-log_odds))
 
 
 def _check(boxes: Boxes, pose: np.ndarray, previous_s: float, time_s: float) -> None:
