@@ -11,6 +11,7 @@ from lidar_sim2real.conventions.medians import with_median_sizes
 from lidar_sim2real.detection.experiment import DetectionExperiment
 from lidar_sim2real.detection.finishing import Finisher
 from lidar_sim2real.errors import InputError
+from lidar_sim2real.formats.labelled_sets.model_labelled import ModelLabelled
 from lidar_sim2real.formats.labelled_sets.simulated import Simulated
 from lidar_sim2real.guard.labelled import LabelledSet
 from lidar_sim2real.kinds import KINDS, Kind
@@ -83,7 +84,7 @@ def _can_learn(parent: Learnt, convention: LabelConvention) -> bool:
 def _like(labelled: LabelledSet, wanted: LabelConvention, site: Site) -> LabelConvention:
     """Simulated labels to go with these frames'. A layout may hold another data set's boxes, so sizes are measured."""
     own = load_convention(labelled.source.convention or PHYSICAL)
-    if isinstance(labelled.source, Simulated) or labelled.source.convention == PHYSICAL:
+    if isinstance(labelled.source, Simulated | ModelLabelled) or labelled.source.convention == PHYSICAL:
         return own
     if not wanted.is_physical():
         return wanted

@@ -87,6 +87,12 @@ def read_results(source: str | Path) -> Results:
     return Results(None, results) if are_tracks else Results(results, None)
 
 
+def read_corrected_tracks(path: Path) -> Boxes:
+    """One frame of `tracking_result` as labels. A line that someone has added needs no score."""
+    rows = [Row(path, row.line, row.fields[:9]) for row in read_rows(path, [9, 10])]
+    return _boxes(rows, scored=False)
+
+
 def result_files(results: BySequence[Boxes], *, with_ids: bool) -> dict[str, bytes]:
     """The content of a result folder, by relative path. It has no place for the `unscored_classes`."""
     return {

@@ -54,9 +54,9 @@ def read_tracklets(path: str | Path) -> dict[int, KittiLabels]:
     try:
         for track_id, tracklet in enumerate(ElementTree.fromstring(content).iterfind("tracklets/item")):
             name = tracklet.findtext("objectType", "").strip()
-            first, length, width, height = _children(tracklet, "first_frame", "l", "w", "h")
+            first, length, width, height = child_numbers(tracklet, "first_frame", "l", "w", "h")
             for number, pose in enumerate(tracklet.iterfind("poses/item"), int(first)):
-                x, y, bottom, heading = _children(pose, "tx", "ty", "tz", "rz")
+                x, y, bottom, heading = child_numbers(pose, "tx", "ty", "tz", "rz")
                 box = [x, y, bottom + height / 2, length, width, height, heading]
                 frames.setdefault(number, []).append(Boxes.of(box, [_RENAMED.get(name, name)], ids=[track_id]))
     except (ElementTree.ParseError, ValueError) as error:
@@ -64,7 +64,7 @@ def read_tracklets(path: str | Path) -> dict[int, KittiLabels]:
     return {number: KittiLabels(Boxes.join(frames[number])) for number in sorted(frames)}
 
 
-def _children(element: ElementTree.Element, *tags: str) -> list[float]:
+def child_numbers(element: ElementTree.Element, *tags: str) -> list[float]:
     numbers = [float(element.findtext(tag, "nan")) for tag in tags]
     if not all(map(math.isfinite, numbers)):
         raise ValueError(f"an item lacks a number for one of {', '.join(tags)}")

@@ -55,12 +55,20 @@ def _pose_line(number: int, step: Step) -> bytes:
     return f"{number} {_numbers(values, 8)}\n".encode()
 
 
-def _plain(number: int, frame: LabelledFrame, step: Step | None) -> dict[str, bytes]:
-    boxes = frame.boxes
-    name = f"{number:06d}"
+def plain_labels(boxes: Boxes) -> bytes:
+    """Lines of `box class id velocity`."""
     rows = zip(boxes.values, boxes.names, boxes.ids, boxes.velocities, strict=True)
-    labels = _lines(f"{_numbers(box)} {kind} {track} {_numbers(velocity)}" for box, kind, track, velocity in rows)
-    files = {f"frames/{name}.bin": cloud_bytes(frame.points), f"labels/{name}.txt": labels}
+    return _lines(f"{_numbers(box)} {kind} {track} {_numbers(velocity)}" for box, kind, track, velocity in rows)
+
+
+def openpcdet_labels(boxes: Boxes) -> bytes:
+    """Lines of `box class`."""
+    return _lines(f"{_numbers(box)} {kind}" for box, kind in zip(boxes.values, boxes.names, strict=True))
+
+
+def _plain(number: int, frame: LabelledFrame, step: Step | None) -> dict[str, bytes]:
+    name = f"{number:06d}"
+    files = {f"frames/{name}.bin": cloud_bytes(frame.points), f"labels/{name}.txt": plain_labels(frame.boxes)}
     if step:
         files[f"poses/{name}_pose.txt"] = _pose_line(number, step)
         files[f"motion/{name}.f32"] = cloud_bytes(step.motion)
@@ -70,8 +78,7 @@ def _plain(number: int, frame: LabelledFrame, step: Step | None) -> dict[str, by
 def _openpcdet(number: int, frame: LabelledFrame, step: Step | None) -> dict[str, bytes]:
     points = io.BytesIO()
     np.save(points, frame.points)
-    labels = _lines(f"{_numbers(box)} {kind}" for box, kind in zip(frame.boxes.values, frame.boxes.names, strict=True))
-    return {f"points/{number:06d}.npy": points.getvalue(), f"labels/{number:06d}.txt": labels}
+    return {f"points/{number:06d}.npy": points.getvalue(), f"labels/{number:06d}.txt": openpcdet_labels(frame.boxes)}
 
 
 def _apollo(number: int, frame: LabelledFrame, step: Step | None) -> dict[str, bytes]:

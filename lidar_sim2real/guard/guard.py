@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,9 +46,16 @@ class Guard:
     """Keeps out a kit's forbidden ids and its frames under any name, and the forbidden window of LUMPI's frames.
 
     `dataset` says whose frames these are. "lumpi" holds them to that window without a kit. No value lifts a rule.
+    `sources` gives the earlier names of files that are renamed copies.
     """
 
-    def __init__(self, kit: str | Path | Kit | None = None, dataset: Dataset | None = None) -> None:
+    def __init__(
+        self,
+        kit: str | Path | Kit | None = None,
+        dataset: Dataset | None = None,
+        sources: Mapping[Path, str] | None = None,
+    ) -> None:
+        self._sources = sources or {}
         self.kit = None if kit is None else Kit.open(kit)
         self.dataset: Dataset = dataset or "other"
         self.left_out: dict[Path, str] = {}
@@ -69,6 +76,8 @@ class Guard:
         file = _as_file(frame)
         spellings = (file.path.absolute(), file.path.resolve())
         own_id, target_id = (PathClues.of(path.as_posix()) for path in spellings)
+        if source := self._sources.get(spellings[0]):
+            target_id = PathClues.of(source)
         in_window = own_id.is_in_lumpi_window or target_id.is_in_lumpi_window
         dataset = "lumpi" if in_window and any(map(lumpi.is_lumpi_frame, spellings)) else self.dataset
         scenes = self._possible_scenes(file) if own_id.split == "train" else None

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from lidar_sim2real import progress
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.labelled_sets import LabelledFile, Layout, open_layout
+from lidar_sim2real.formats.labelled_sets.model_labelled import ModelLabelled
 from lidar_sim2real.formats.labelled_sets.simulated import Simulated
 from lidar_sim2real.geometry.boxes import LabelledFrame
 from lidar_sim2real.geometry.containment import count_inside
@@ -50,7 +51,10 @@ class LabelledSet:
         if count and count < len(files):
             files = [files[row * len(files) // count] for row in range(count)]
 
-        guard = Guard(kit, _DATASET_OF_LAYOUT.get(self.layout))
+        if isinstance(self.source, ModelLabelled):
+            guard = Guard(kit, "lumpi" if self.source.manifest.from_lumpi else None, self.source.sources)
+        else:
+            guard = Guard(kit, _DATASET_OF_LAYOUT.get(self.layout))
         file_at = {file.frame.path: file for file in files}
         self.files: list[LabelledFile] = []
         self.records: list[RealFrame] = []
@@ -62,6 +66,11 @@ class LabelledSet:
                 holds_points += _holds_points(self.files[-1], frame.points).tolist()
         self._check_placement(holds_points)
         self.notes = guard.notes
+        if isinstance(self.source, ModelLabelled) and use != "training":
+            self.notes.append(
+                "These frames are model-labelled. Unless someone has corrected them, they show agreement with "
+                f"{_teacher(self.source)}, not accuracy."
+            )
         self.provenance = self._provenance()
 
     def __len__(self) -> int:
@@ -92,13 +101,24 @@ class LabelledSet:
 
     def _provenance(self) -> Provenance:
         if isinstance(self.source, Simulated):
-            try:
-                return Provenance().including(Provenance.model_validate(self.source.manifest["provenance"]))
-            except ValidationError as error:
-                raise InputError(f"The provenance of the simulated set {self.source.folder} is damaged.") from error
+            return Provenance().including(self._stored_provenance(self.source.manifest["provenance"]))
+        parents = []
         title = UT_LUMPI if self.layout == "ut_lumpi" else f"real labels in the {self.layout} layout"
+        if isinstance(self.source, ModelLabelled):
+            parents = [self._stored_provenance(self.source.manifest.provenance)]
+            title = f"a recording that {_teacher(self.source)} labelled, which is self-training"
         trained_on = [f"{title} ({len(self)} frames)"] if self._use == "training" else []
-        return Provenance(real_frames=self.records, other_training_data=trained_on)
+        return Provenance(real_frames=self.records, other_training_data=trained_on).including(*parents)
+
+    def _stored_provenance(self, stored: object) -> Provenance:
+        try:
+            return Provenance.model_validate(stored)
+        except ValidationError as error:
+            raise InputError(f"The provenance of the {self.layout} set {self.source.folder} is damaged.") from error
+
+
+def _teacher(source: ModelLabelled) -> str:
+    return f"the model {' + '.join(source.manifest.checkpoints)}"
 
 
 def _holds_points(file: LabelledFile, points: np.ndarray) -> np.ndarray:

@@ -30,7 +30,8 @@ def validate(
 
     Args:
         checkpoint: a shipped name or a path, or several to fuse.
-        labels: a folder or zip with clouds and their labels, from `simulate`, LUMPI, UT-LUMPI, KITTI or Apollo.
+        labels: a folder or zip with clouds and their labels, from `simulate`, `label`, LUMPI, UT-LUMPI, KITTI,
+            Apollo, CVAT, SUSTechPOINTS or OpenPCDet.
         convention: how boxes are named and drawn: a preset or a file. By default, as the labels' layout has them.
         kit: a challenge's starting kit, whose forbidden frames are then recognised under any name.
         count: use at most this many frames, evenly spread.
