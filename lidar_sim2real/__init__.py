@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from lidar_sim2real.verbs.coverage import coverage as coverage
     from lidar_sim2real.verbs.detect import detect as detect
     from lidar_sim2real.verbs.flow import flow as estimate_flow  # noqa: F401
+    from lidar_sim2real.verbs.label import label as label
     from lidar_sim2real.verbs.score import score as score
     from lidar_sim2real.verbs.simulate import simulate as simulate
     from lidar_sim2real.verbs.submit import submit as submit
@@ -37,6 +38,7 @@ VERBS = (
     "train",
     "detect",
     "track",
+    "label",
     "flow",
     "view",
     "validate",

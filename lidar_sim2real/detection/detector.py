@@ -1,5 +1,6 @@
 """Points in, boxes out."""
 
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
@@ -60,6 +61,7 @@ class Detector:
         self.sensor_at_origin = any(network.spec.sensor_at_origin for network in networks)
         self._preprocessors = [network.preprocessor() for network in networks]
         self._views = _THOROUGH_VIEWS if thorough else [View()]
+        self._varies_view = False
 
     @classmethod
     def load(
@@ -98,6 +100,16 @@ class Detector:
         detector.finisher = self.finisher.suggested(convention, source)
         return detector
 
+    def for_tracking(self) -> "Detector":
+        """This detector before any convention, seeing each frame in one of the eight views, which its points pick.
+
+        Its errors then differ from frame to frame, even for a parked car before a fixed sensor, and average out.
+        """
+        detector = copy(self)
+        detector.finisher = replace(self.finisher, convention=self.finisher.learnt.labels)
+        detector._varies_view = len(self._views) == 1
+        return detector
+
     @property
     def convention(self) -> LabelConvention:
         return self.finisher.convention
@@ -133,7 +145,9 @@ class Detector:
             for network in self.networks
         ]
         drawing = (Finisher, self.finisher.learnt, self.convention)
-        return reuse_key(Detector.detect, Detector._candidates, Network, self._views, networks, drawing)
+        return reuse_key(
+            Detector.detect, Detector._candidates, Network, (self._views, self._varies_view), networks, drawing
+        )
 
     def __call__(self, points: ArrayLike) -> Boxes:
         return self.detect(points).boxes
@@ -159,7 +173,7 @@ class Detector:
         views = []
         for network, prepare in zip(self.networks, self._preprocessors, strict=True):
             device = next(network.parameters()).device
-            for view in self._views:
+            for view in [_view_for(level_points)] if self._varies_view else self._views:
                 with best_precision(device):
                     (found,) = network.candidates(Batch([prepare(view.points(level_points))]).to(device))
                 views.append(replace(found, boxes=view.inverse().boxes(found.boxes)))
@@ -204,6 +218,10 @@ def _map_frames(
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)
+
+
+def _view_for(points: np.ndarray) -> View:
+    return _THOROUGH_VIEWS[zlib.crc32(points.tobytes()) % len(_THOROUGH_VIEWS)]
 
 
 def _name(frame: object, number: int) -> str:

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 Cell = str | float | None
 
@@ -30,7 +31,7 @@ def align(rows: Sequence[Sequence[Cell]]) -> str:
 def to_csv(columns: Sequence[str], rows: Iterable[Sequence[Cell]]) -> bytes:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     text = io.StringIO()
-    csv.writer(text).writerows([_defuse(cell) for cell in row] for row in (columns, *rows))
+    csv.writer(text).writerows([_defuse(cell) for cell in row] for row in chain([columns], rows))
     return text.getvalue().encode(errors="backslashreplace")
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from lidar_sim2real import storage
 from lidar_sim2real.outcome import Outcome
@@ -16,6 +16,7 @@ def detect(
     frames: str | Path,
     challenge: Literal["lumpi", "apollo"] | None = None,
     convention: str | Path | None = None,
+    min_score: Annotated[float, Field(ge=0, le=1)] = 0,
     thorough: bool = False,
     columns: PositiveInt | None = None,
     topic: str | None = None,
@@ -31,6 +32,7 @@ def detect(
         challenge: whose layout to write: predictions.json for lumpi or none, detection_result/ for apollo.
         convention: how boxes are named and drawn: kitti, lumpi, apollo, v2x_real, nuscenes, lyft, av2, physical or a
             file. By default, the challenge's or else the checkpoint's own.
+        min_score: leave out boxes that score less. AP and tracking gain from the faint ones.
         thorough: fuse eight flipped and turned views of each frame, for slower and better detection.
         columns: values per point in .bin files, where their layout doesn't say.
         topic: which of a bag's point cloud topics to read, if it has several.
@@ -61,6 +63,7 @@ def detect(
     notes: list[str] = []
 
     def write(found: list[Detections]) -> None:
+        found = [frame._replace(boxes=frame.boxes[frame.boxes.scores >= min_score]) for frame in found]
         with storage.results(out, ALL_FILES) as staged:
             notes.extend([*layout.write(staged, found), *refusal_notes(frame.refusal for frame in found)])
 

@@ -14,6 +14,7 @@ BENCHMARKS = (
     "roadside",
     "twin",
     "tracking",
+    "labelling",
     "flow",
     "scorer",
     "sparse",

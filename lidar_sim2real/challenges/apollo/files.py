@@ -1,6 +1,6 @@
 """The files that results in the contest's layout are written as: by an entry, by `detect` and by `track`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -51,7 +51,10 @@ def write_levellings(out: Path, levellings: BySequence[Levelling]) -> None:
 
 def write_states(out: Path, tracks: BySequence[Boxes], recordings: Mapping[str, Recording]) -> None:
     """Every track's class, position and velocity, which the contest's format has no room for."""
-    rows: list[list[Cell]] = []
+    (out / STATES).write_bytes(to_csv(_STATE_COLUMNS, _state_rows(tracks, recordings)))
+
+
+def _state_rows(tracks: BySequence[Boxes], recordings: Mapping[str, Recording]) -> Iterator[list[Cell]]:
     for name, recording in recordings.items():
         for frame, time_s, pose in zip(recording.frames, recording.times_s.tolist(), recording.poses, strict=True):
             boxes = tracks[name][frame]
@@ -59,8 +62,8 @@ def write_states(out: Path, tracks: BySequence[Boxes], recordings: Mapping[str, 
             parts = (boxes.scores, boxes.values, boxes.velocities[:, :2], world.values[:, :3], world.velocities[:, :2])
             states = np.column_stack(parts).round(4).tolist()
             identities = zip(boxes.ids.tolist(), boxes.names.tolist(), apollo.type_numbers(boxes).tolist(), strict=True)
-            rows += [[name, frame.name, time_s, *who, *state] for who, state in zip(identities, states, strict=True)]
-    (out / STATES).write_bytes(to_csv(_STATE_COLUMNS, rows))
+            for who, state in zip(identities, states, strict=True):
+                yield [name, frame.name, time_s, *who, *state]
 
 
 def write_animation(

@@ -1,0 +1,1 @@
+"""Labels for a whole recording: its tracks, refitted to the points along them."""

@@ -1,0 +1,118 @@
+"""From one recording's clouds to its labels. The clouds are read several times, and never kept."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lidar_sim2real import progress
+from lidar_sim2real.errors import InputError
+from lidar_sim2real.formats.clouds import FrameFile
+from lidar_sim2real.formats.frame_ids import FrameId
+from lidar_sim2real.formats.recordings import Recording
+from lidar_sim2real.geometry.boxes import Boxes
+from lidar_sim2real.geometry.iou import overlaps
+from lidar_sim2real.geometry.levelling import Levelling
+from lidar_sim2real.geometry.points import without_null_returns
+from lidar_sim2real.labelling.drawing import drawn
+from lidar_sim2real.labelling.gathering import gather
+from lidar_sim2real.labelling.refitting import refit
+from lidar_sim2real.processes import map_in_threads
+from lidar_sim2real.tracking.config import Tracking
+from lidar_sim2real.tracking.offline import Timeline, boxes_by_frame, follow_objects, renumbered
+from lidar_sim2real.tracking.recordings import level_poses
+from lidar_sim2real.tracking.sensor_motion import with_poses
+
+if TYPE_CHECKING:
+    from lidar_sim2real.detection.detector import Detections, Detector
+
+_FAINTEST_SCORE = 0.03  # that can still continue a track
+_SURE_SCORE = 0.8
+_LEAST_FOLLOWED_SHARE = 0.5  # of the sure detections
+_FEWEST_TO_JUDGE = 20
+_SAME_OBJECT_IOU = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledRecording:
+    """Each list has an item for each frame."""
+
+    recording: Recording  # with the poses that were used
+    timeline: Timeline
+    clouds: list[FrameFile]
+    levellings: list[Levelling]
+    boxes: list[Boxes]  # in the frames' level axes
+    refusals: list[str]  # why the detector passed a frame over, if it did
+
+    @property
+    def next_id(self) -> int:
+        return max(int(boxes.ids.max(initial=-1)) for boxes in self.boxes) + 1
+
+    def own_boxes(self) -> dict[FrameId, Boxes]:
+        """In the frames' own axes."""
+        return dict(zip(self.recording.frames, map(Levelling.to_frame, self.levellings, self.boxes), strict=True))
+
+
+def label_recording(
+    detector: "Detector", recording: Recording, clouds: Mapping[FrameId, FrameFile], min_score: float, first_id: int = 0
+) -> LabelledRecording:
+    """The objects whose confidence reaches `min_score`, named and drawn in the detector's convention."""
+    files = [clouds[frame] for frame in recording.frames]
+    found = _detect(detector, files)
+    road_users = {frame: each.boxes for frame, each in zip(recording.frames, found, strict=True)}
+    recording = with_poses(recording, clouds, road_users)
+    levellings = _levellings(found, is_fixed=recording.pose_source == "fixed")
+    detections = [levelling.to_level(frame.boxes) for levelling, frame in zip(levellings, found, strict=True)]
+    timeline = Timeline(recording.times_s - recording.times_s[0], level_poses(recording, levellings))
+
+    tracks = follow_objects(detections, timeline, Tracking(min_confidence=min_score, scores="calibrated"))
+    points = progress.track(_level_points(files, levellings), "Gathering points", len(files))
+    refitted = refit(tracks, gather(tracks, timeline, points), timeline)
+    refitted = [each for each in refitted if each.track.confidence >= min_score]
+    physical = boxes_by_frame([each.track for each in refitted], timeline)
+    if min_score <= _SURE_SCORE / 2:
+        _check_followed(detections, physical, recording)
+
+    boxes = renumbered(drawn(physical, refitted, detector.finisher), first_id)
+    return LabelledRecording(recording, timeline, files, levellings, boxes, [frame.refusal for frame in found])
+
+
+def _detect(detector: "Detector", files: Sequence[FrameFile]) -> list["Detections"]:
+    found = detector.for_tracking().detect_each(files, FrameFile.read)
+    return [
+        frame._replace(boxes=frame.boxes[frame.boxes.scores >= _FAINTEST_SCORE])
+        for frame in progress.track(found, "Detecting", len(files))
+    ]
+
+
+def _levellings(found: Sequence["Detections"], is_fixed: bool) -> list[Levelling]:
+    """A frame that was refused takes the usual one. So do all of a fixed sensor, or its ground would seem to rock."""
+    usable = [frame.levelling for frame in found if not frame.refusal]
+    usual = sorted(usable, key=lambda levelling: levelling.tilt_deg)[len(usable) // 2]
+    # Scenery also stays in place in clouds that are in a map's axes, but there each frame has a viewpoint of its own.
+    is_fixed &= all(np.allclose(levelling.pose[:3, 3], usual.pose[:3, 3], atol=1) for levelling in usable)
+    return [usual if is_fixed or frame.refusal else frame.levelling for frame in found]
+
+
+def _level_points(files: Sequence[FrameFile], levellings: Sequence[Levelling]) -> Iterator[np.ndarray]:
+    return map_in_threads(lambda row: level_cloud(files[row], levellings[row]), range(len(files)))
+
+
+def level_cloud(file: FrameFile, levelling: Levelling) -> np.ndarray:
+    """(N, 3 or 4) float32."""
+    return levelling.points(without_null_returns(file.read()))
+
+
+def _check_followed(detections: Sequence[Boxes], labels: Sequence[Boxes], recording: Recording) -> None:
+    """Frames that don't follow each other closely would lose whatever moves as flickers."""
+    sure = [boxes[boxes.scores >= _SURE_SCORE] for boxes in detections]
+    pairs = (overlaps(a.values, b.values, _SAME_OBJECT_IOU, bev=True) for a, b in zip(sure, labels, strict=True))
+    followed = sum(len(np.unique(each.rows)) for each in pairs)
+    total = sum(map(len, sure))
+    if total >= _FEWEST_TO_JUDGE and followed < _LEAST_FOLLOWED_SHARE * total:
+        raise InputError(
+            f"Only {followed} of the {total} sure detections in sequence {recording.sequence} could be followed from "
+            "frame to frame. Check the poses, and rate_hz= if the frames are numbered. For frames that are seconds "
+            "apart or unrelated, use the detect verb."
+        )
