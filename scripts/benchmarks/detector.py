@@ -10,11 +10,13 @@ from pathlib import Path
 
 import numpy as np
 
-from lidar_sim2real import Detector, simulate
+from lidar_sim2real import Detector, calibrate, simulate
 from lidar_sim2real.conventions.config import LabelConvention, load_convention
+from lidar_sim2real.conventions.labelling import Labeller
 from lidar_sim2real.formats.labelled_sets import LabelledFile, open_layout
 from lidar_sim2real.geometry.boxes import Boxes
 from lidar_sim2real.geometry.levelling import Levelling
+from lidar_sim2real.guard.labelled import LabelledSet
 from lidar_sim2real.metrics import bootstrap, contest, kitti, measures
 from lidar_sim2real.metrics.labelled import LabelledScorer
 from lidar_sim2real.metrics.matching import Comparison, by_iou
@@ -22,6 +24,7 @@ from lidar_sim2real.metrics.reliability import Reliability
 from lidar_sim2real.simulation.config import Site
 
 CONTEST_SETS = ("contest/drive", "contest/frames")
+CALIBRATED_SETS = {"lyft": ("lyft", 5), "astyx": ("physical", 20)}  # the nearest preset, and the frames to calibrate on
 SMALL_SETS = {"av2": "av2", "nuscenes": "nuscenes", "sustech": "physical"}  # the preset of each
 FAMILIES = ("beams16", "beams32", "beams40", "kitti", "ouster", "beams128", "dual", "solid_state", "robot", "lorry")
 FRAMES_PER_SCENE = 2
@@ -109,6 +112,32 @@ def kitti_part(run: Run) -> None:
         print_row(name, aps[0].count, *(ap.text(decimals=1) for ap in aps))
 
 
+def calibrated_part(run: Run) -> None:
+    print_head("Vehicles, without the frames calibrated on", "Convention", *CRITERIA_COLUMNS)
+    for name, (preset, count) in CALIBRATED_SETS.items():
+        folder = run.data / "sensors" / name
+        out = run.out / f"calibrate_{name}"
+        calibrate(checkpoint=run.checkpoint, labels=folder, count=count, out=out)
+        fitted = load_convention(out / "convention.yaml")
+        seen = {record.sha256 for record in fitted.fitted_to}
+        labelled = LabelledSet(folder, use="validation")
+        files = [
+            file for file, record in zip(labelled.files, labelled.records, strict=True) if record.sha256 not in seen
+        ]
+        assert len(files) == len(labelled) - count
+
+        detector = run.detector(preset)
+        found = [detector.objects(file.frame.read()) for file in files]
+        scorer = LabelledScorer(labelled.source)
+        for title, convention in ((f"`{preset}`", detector.convention), (f"calibrated on {count} frames", fitted)):
+            draw = Labeller(convention, detector.finisher.learnt)
+            frames = [
+                scorer.compare(levelling.to_frame(draw(objects)), file, levelling)
+                for (objects, levelling), file in zip(found, files, strict=True)
+            ]
+            print_row(f"`{name}`", title, *criteria_cells(ap_table(frames)["vehicle"]))
+
+
 def small_sets_part(run: Run) -> None:
     sets = {name: compared(run.detector(preset), run.data / "sensors" / name) for name, preset in SMALL_SETS.items()}
     tables = {f"`{name}` as `{SMALL_SETS[name]}`": ap_table(frames) for name, frames in sets.items()}
@@ -163,6 +192,7 @@ def families_part(run: Run) -> None:
 
 REAL_PARTS = {
     "kitti": kitti_part,
+    "calibrated": calibrated_part,
     "small_sets": small_sets_part,
     "contest": contest_part,
 }
