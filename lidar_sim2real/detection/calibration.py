@@ -54,7 +54,10 @@ class Calibration:
         convention = in_classes(self.start, self._class_kinds(frames))
         if preset := self.better_preset(pairs):
             convention = convention.drawn_like(self._presets[preset])
-        if self.learnt.tells_kinds():
+        if not self.learnt.tells_kinds():  # it has learnt its labellers' confusions, and gives each plausible class
+            is_confused = any(len(rule.classes) > 1 for rule in self.learnt.labels.kinds.values())
+            convention = convention.replace(multi_label=convention.multi_label or is_confused)
+        else:
             kinds = pairs.objects.class_probabilities @ self.learnt.kind_table()
             convention = fit_classes(convention, kinds, pairs.labels.names)
         convention = fit_boxes(convention, self.learnt, pairs)

@@ -64,13 +64,12 @@ def with_settled_labels(
     """
     labels = experiment.simulation.labels
     convention = experiment.convention or LabelConvention.load(PHYSICAL)
-    if not labels.is_physical():
-        convention = labels
-    elif parent and not parent.learnt.labels.is_physical():
-        labels = convention = convention if _can_learn(parent.learnt, convention) else parent.convention
-    elif labelled:
+    if labels.is_physical() and parent and not parent.learnt.labels.is_physical():
+        labels = convention if _can_learn(parent.learnt, convention) else parent.convention
+    elif labels.is_physical() and labelled:
         labels = _like(labelled, convention, experiment.simulation.site)
-        convention = convention if labels.is_physical() else labels
+    if not labels.is_physical():
+        labels = convention = labels.replace(scores={})  # any score map was fitted to another network
     if parent and parent.learnt.tells_kinds() and list(parent.learnt.class_kinds) != labels.classes():
         labels = labels.named_by_kind()
     return experiment.replace(simulation=experiment.simulation.replace(labels=labels), convention=convention)

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from lidar_sim2real.guard.labelled import LabelledSet
 from lidar_sim2real.outcome import Outcome
@@ -17,7 +18,7 @@ def calibrate(
     labels: str | Path,
     convention: str | Path | None = None,
     kit: str | Path | None = None,
-    count: PositiveInt = 100,
+    count: Annotated[int, Field(ge=1, le=500)] = 100,
     thorough: bool = False,
     columns: PositiveInt | None = None,
     out: str | Path = "outputs/calibrate",

@@ -101,7 +101,8 @@ def traffic(count: int, frames: int = 20) -> list[Boxes]:
 def whole_entry(data: Path, checkpoint: str, scratch: Path, sweeps: int = 60) -> None:
     drive = data / "contest" / "drive"
     options = {"checkpoint": checkpoint, "out": scratch / "out"}
-    scores = Apollo().submit(frames=drive / "pcd", poses=drive / "pose", reference=drive / "label", **options).scores
+    labelled = {"reference": drive / "label", "convention": "kitti"}  # KITTI's boxes, in Apollo's layout
+    scores = Apollo().submit(frames=drive / "pcd", poses=drive / "pose", **labelled, **options).scores
     header(f"`{checkpoint}`", "")
     for name, value in scores.items():
         row(f"contest/drive: {name}", value if value is None else float(value))

@@ -97,7 +97,7 @@ def test_validate_scores_lumpis_classes_and_leaves_out_its_forbidden_frames(tmp_
         lines += [f"{number / 10},{n},0,0,0,0,1,1,1,{','.join(map(str, car))}," for n, car in enumerate(cars)]
     (tmp_path / "Measurement4/Label.csv").write_text("\n".join(lines))
     outcome = validate(checkpoint="street", labels=tmp_path / "Measurement4", out=tmp_path / "out")
-    assert list(outcome.scores) == ["mAP", "AP_Car"] and outcome.scores["mAP"] > 0.2
+    assert list(outcome.scores)[:3] == ["mAP", "AP_Car", "mAP_iou50"] and outcome.scores["mAP"] > 0.2
     notes = " ".join(outcome.notes)
     assert notes.startswith("1 frame, ") and "lumpi layout" in notes and "006498" in notes
 
@@ -182,7 +182,8 @@ def test_the_verbs_follow_a_moving_sensor_through_a_bag(simulated, tmp_path):
 def test_submit_packs_what_score_and_validate_measure_alike(simulated, tmp_path):
     archive = shutil.make_archive(str(tmp_path / "test"), "zip", simulated, "pcd")
     out = tmp_path / "out"
-    outcome = submit(challenge="apollo", frames=archive, poses=simulated / "pose", reference=simulated, out=out)
+    options = {"poses": simulated / "pose", "reference": simulated, "convention": "kitti"}
+    outcome = submit(challenge="apollo", frames=archive, **options, out=out)
     assert outcome.scores["AP_vehicle"] > 0.3 and all(path.exists() for path in outcome.written)
     for kind, width in (("detection_result", 9), ("tracking_result", 10)):
         with zipfile.ZipFile(out / f"{kind}.zip") as packed:
