@@ -10,6 +10,7 @@ import numpy as np
 from lidar_sim2real.detection import roi_features, sight_lines
 from lidar_sim2real.geometry.ground import HeightField
 from lidar_sim2real.geometry.nms import non_max_suppression
+from lidar_sim2real.geometry.visible import visible_spans
 from lidar_sim2real.jit import awaits_caching
 from lidar_sim2real.processes import usable_cores
 
@@ -31,6 +32,7 @@ def _compile() -> None:
     grid = roi_features.RoiGrid(8, 1.0, 1.0, 1.0, 1.0)
     roi_features.roi_features(roi_features.into_buckets(points, ground), boxes, grid)
     sight_lines.sight_features(sight_lines.planar_scan(points, ground), boxes, grid)
+    visible_spans(points, boxes)
 
 
 if __name__ == "__main__":
