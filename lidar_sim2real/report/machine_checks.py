@@ -145,10 +145,14 @@ class MachineChecks:
 
     @torch.no_grad()
     def _loss(self, network: Network) -> float:
-        """On the CPU, and on the same unseen frames each time: a short run's own curve is mostly its batches' noise."""
+        """On the CPU, and on the same unseen frames each time: a short run's own curve is mostly its batches' noise.
+
+        Only the first stage's counts, since the second's rises at first, as it gets more objects to refine.
+        """
         prepare = network.preprocessor()
         batch = Batch([prepare(frame.points, frame.boxes) for frame in self._frames[:_LOSS_FRAMES]])
-        return float(sum(network.train().losses(batch).values()))
+        losses = network.train().losses(batch)
+        return float(sum(loss for name, loss in losses.items() if not name.startswith("refined_")))
 
     def _detect_all(self, repeats: int) -> float:
         """The seconds that it takes."""
