@@ -20,6 +20,7 @@ from lidar_sim2real.detection.roi_features import CHANNELS, RoiGrid, roi_feature
 from lidar_sim2real.detection.sight_lines import CHANNELS as SIGHT_CHANNELS
 from lidar_sim2real.detection.sight_lines import sight_features
 from lidar_sim2real.detection.structures import Candidates, Predictions, Targets
+from lidar_sim2real.geometry.boxes import wrap_angle
 from lidar_sim2real.processes import map_in_threads
 from lidar_sim2real.simulation.config import Share
 from lidar_sim2real.sparse.layers import StridedConv, SubmanifoldConv
@@ -29,6 +30,7 @@ from lidar_sim2real.sparse.transfers import joined_on_device, to_host
 
 _ROI_STRIDE = 8
 _GEOMETRY_CHANNELS = 8
+_MOST_AVERAGED_TURN = 0.6  # radians
 
 
 class SecondStage(nn.Module, ABC):
@@ -51,6 +53,7 @@ class RoiRefiner(SecondStage):
     Args:
         sight_lines: whether it also sees which places around the box are hidden from a sensor at the origin.
         passes: how often a box is refined, each time from the last result.
+        repeat_weight: of a repeated pass, against the result so far. Their mean is steadier than either.
         min_repeat_quality: fainter boxes get only the first pass.
         trusted_quality: below this, a proposal's own quality scales the result's. That is for a stage that has
             learnt only from each frame's best proposals, and is too kind to the faint ones.
@@ -78,6 +81,7 @@ class RoiRefiner(SecondStage):
         above_m: NonNegativeFloat = 0.8,
         sight_lines: bool = False,
         passes: Annotated[int, Field(ge=1, le=4)] = 2,
+        repeat_weight: Share = 1.0,
         min_repeat_quality: Share = 0.02,
         trusted_quality: Share = 0.35,
         jittered_share: Share = 0.34,
@@ -90,6 +94,7 @@ class RoiRefiner(SecondStage):
         self.loss = loss
         self.grid = RoiGrid(grid_size, length_scale, margin_m, below_m, above_m)
         self.passes = passes
+        self.repeat_weight = repeat_weight
         self.min_repeat_quality = min_repeat_quality
         self.trusted_quality = trusted_quality
         self.jittered_share = jittered_share
@@ -141,8 +146,10 @@ class RoiRefiner(SecondStage):
         for _ in range(self.passes - 1):
             rows = refined.qualities > self.min_repeat_quality
             again = self(batch, features, by_frame(refined[rows], frames[rows])).candidates()
-            refined.boxes[rows] = again.boxes
-            refined.class_probabilities[rows] = again.class_probabilities
+            kept_share = 1 - self.repeat_weight
+            refined.boxes[rows] = again.boxes + kept_share * _differences(refined.boxes[rows], again.boxes)
+            refined.class_probabilities[rows] *= kept_share
+            refined.class_probabilities[rows] += self.repeat_weight * again.class_probabilities
             refined.qualities[rows] = np.sqrt(refined.qualities[rows] * again.qualities)
         if self.trusted_quality:
             trust = np.minimum(Candidates.join(proposals).qualities / self.trusted_quality, 1)
@@ -209,3 +216,10 @@ class RoiRefiner(SecondStage):
         frames = chosen.frames.numpy()
         counts = [int(self.jittered_share * min(batch.proposals, len(frame.boxes))) for frame in batch.frames]
         return [jittered[frames == index][:count] for index, count in enumerate(counts)]
+
+
+def _differences(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """(N, 7) steps from `others` to `boxes`. There is none where their axes differ so much that a mean fits neither."""
+    steps = boxes - others
+    steps[:, 6] = wrap_angle(2 * steps[:, 6]) / 2
+    return steps * (np.abs(steps[:, 6:]) < _MOST_AVERAGED_TURN)

@@ -51,7 +51,8 @@ def test_a_model_file_of_format_1_builds_the_network_that_it_always_did(name, pr
     preset = presets[name]
     if name == "sparse_unet":  # the preset has moved on
         loss = {"iou_weight": 0.0, "quality_offset": -0.5, "quality_slope": 2.0}
-        second_stage = {"sight_lines": False, "min_repeat_quality": 0.02, "trusted_quality": 0.35, "loss": loss}
+        second_stage = {"sight_lines": False, "repeat_weight": 1.0, "min_repeat_quality": 0.02, "loss": loss}
+        second_stage |= {"trusted_quality": 0.35}
         post_processing = {"faint_quality": 0.0, "faint_share": 0.0, "score_curve": [[0, 0], [1, 1]]}
         earlier = {"second_stage": second_stage, "post_processing": post_processing}
         preset = preset.replace(cautious_ground=False).model_dump(mode="json")

@@ -18,6 +18,7 @@ sight_lines: true
 
 # Detection.
 passes: 2
+repeat_weight: 0.5 # of the second pass, against the first
 min_repeat_quality: 0.02 # fainter boxes get only the first pass
 trusted_quality: 0.0 # a fainter proposal lowers its result's quality
 
