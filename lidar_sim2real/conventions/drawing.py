@@ -9,6 +9,7 @@ from lidar_sim2real.conventions.config import LabelConvention, LabelRule, Typica
 from lidar_sim2real.kinds import KINDS
 
 _THINNEST_M = 0.2
+_ALONG = np.array([True, False, False])  # of length, width and height; mirrors stand out from the sides
 _TINY_M = 1e-6
 _ONE_SIDED_SHARE = 0.25  # of an extent: with the points' mean this far off centre, only one face is seen
 _UNLABELLED = LabelRule(classes={"": 1})
@@ -84,6 +85,13 @@ class Drawing:
         hidden_side = -(mean / (sizes * _ONE_SIDED_SHARE)).clip(-1, 1) * self.anchored
         shifts = (change - self.margin_m) * hidden_side / 2
         shifts[:, 2:] = change[:, 2:] * (0.5 - self.sink)
+
+        # However short their usual label, they don't cut off a part that they see.
+        encloses = has_points & (self.anchored > 0.5) & _ALONG
+        seen_from, seen_to = (end.clip(-sizes / 2, sizes / 2) for end in (low, high))
+        start = np.minimum(shifts - new_sizes / 2, np.where(encloses, seen_from - self.margin_m / 2, np.inf))
+        end = np.maximum(shifts + new_sizes / 2, np.where(encloses, seen_to + self.margin_m / 2, -np.inf))
+        shifts, new_sizes = (start + end) / 2, end - start
 
         hug = self.hug * has_points
         low, high = (end.clip(shifts - new_sizes / 2, shifts + new_sizes / 2) for end in (low, high))

@@ -52,6 +52,12 @@ def test_a_shorter_label_keeps_the_face_that_is_seen_and_stands_on_the_ground(ph
     assert drawn_car(physical, np.empty((0, 3)), **rule, margin_m=(0, 0, 0), hug=1)[[0, 3]] == pytest.approx((10, 3.9))
 
 
+def test_a_label_is_never_shorter_than_the_points_that_are_seen(physical):
+    points = np.vstack([REAR, [12.1, 0.8, 1.0]])
+    x, _, _, length, *_ = drawn_car(physical, points, size_m=(3.9, 1.6, 1.7), follow=(0, 0, 0), margin_m=(0.1, 0.1, 0))
+    assert (x - length / 2, x + length / 2) == pytest.approx((7.75, 12.15), abs=1e-5)
+
+
 def test_a_margin_grows_on_all_sides_and_hugging_shrinks_to_the_points(physical):
     np.testing.assert_allclose(drawn_car(physical, margin_m=(0.6, 0.2, 0.1)), [10, 0, 0.8, 5, 2, 1.6, 0], atol=1e-9)
     np.testing.assert_allclose(drawn_car(physical, hug=1), [7.8, 0, 0.7, 0.2, 1.6, 0.6, 0], atol=1e-6)
