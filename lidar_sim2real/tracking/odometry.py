@@ -9,6 +9,8 @@ from lidar_sim2real.geometry.poses import make_pose, transform_points
 from lidar_sim2real.tracking.scenery import REACH_M, Scenery, plan_of, shared_by_shift
 
 _VOXEL_M = 1.0
+_MOST_KEYPOINTS = 1500
+_CONVERGED = 5e-4  # metres and radians of one iteration
 _CELL_M = 0.4
 _FEWEST_CELLS = 30
 _TOP_SPEED_M_S = 45.0
@@ -56,6 +58,7 @@ class Odometry:
         config = KISSConfig()
         config.data.max_range = REACH_M
         config.mapping.voxel_size = _VOXEL_M
+        config.registration.convergence_criterion = _CONVERGED
         config.registration.max_num_threads = 1  # so that the same scans give the same poses
         self._kiss = KissICP(config)
         self._plan = np.zeros((0, 0), bool)  # of the last scan that was located
@@ -67,6 +70,7 @@ class Odometry:
         if plan.sum() < _FEWEST_CELLS:
             return
         keypoints, map_points = self._kiss.voxelize(scenery.points.astype(np.float64))
+        keypoints = keypoints[:: len(keypoints) // _MOST_KEYPOINTS + 1]
         pose = self._follow(keypoints, scenery.upright, time_s) if self.fixes else np.eye(4)
         if pose is None and len(self.fixes) == 1:  # a recording may begin with a sliver of a sweep
             self._kiss.local_map.clear()
