@@ -74,6 +74,9 @@ class Storage:
             del self._stream  # SQLite won't close under an unfinished query
             self._reader.close()
 
+    def count(self, topic: str) -> int:
+        return sum(each.msgcount for each in self._reader.connections if each.topic == topic)
+
     def messages(self, topic: str) -> Iterator[tuple[Message, bytes]]:
         """All of a topic's, in the order in which they were recorded."""
         with self._lock, self._naming_faults():

@@ -40,7 +40,7 @@ def find_messages(files: Sequence[Path], topic: str | None) -> dict[Path, Messag
     """
     types = {path: open_storage(path).types for path in files}
     topics = _cloud_topics(types, topic)
-    parts = [_index(path, name) for path, name in progress.track(topics.items(), "Indexing bags")]
+    parts = [_index(path, name) for path, name in topics.items()]
     recordings = list(_joined(parts))
     found = {}
     for name, recording in zip(_recording_names(recordings), recordings, strict=True):
@@ -84,7 +84,7 @@ def _instead_of_clouds(types: dict[str, str]) -> str:
 def _index(path: Path, topic: str) -> _Part:
     storage = open_storage(path)
     part = _Part(path, [], [])
-    for message, content in storage.messages(topic):
+    for message, content in progress.track(storage.messages(topic), f"Indexing {path.name}", storage.count(topic)):
         part.messages.append(message)
         part.stamps_ns.append(header_stamp_ns(content, storage.is_ros1))
     if not part.messages:

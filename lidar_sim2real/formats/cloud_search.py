@@ -31,12 +31,14 @@ def find_cloud_files(source: str | Path) -> list[Path]:
     if is_one_file and files[0].suffix.lower() in TEXT_SUFFIXES:
         return files
     bags = list(filter(ending_of, files))
-    clouds = clouds_among(files, Path(source))
-    if bags and (not clouds or clouds[0].suffix.lower() not in SUFFIXES):
-        clouds, bags = bags, [path for path in clouds if path.suffix.lower() in LAS_SUFFIXES]
+    others = _ending_in(files, SUFFIXES) or _ending_in(files, LAS_SUFFIXES)
+    if bags and len(others) == 1:  # a map, or one frame of the bag
+        raise InputError(f"{source} holds both {bags[0].name} and {others[0].name}. Give just one of them.")
+    if bags and not others:
+        return bags
     if bags:
-        log.warning("Using the %s files of %s, and not %s.", clouds[0].suffix, source, bags[0].name)
-    if clouds:
+        log.warning("Using the %s files of %s, and not %s.", others[0].suffix, source, bags[0].name)
+    if clouds := clouds_among(files, Path(source)):
         return clouds
     if captures := _ending_in(files, PCAP_SUFFIXES):
         raise pcap_error(captures[0])

@@ -1,7 +1,7 @@
 """The ROS messages that hold a cloud: `sensor_msgs/PointCloud2`, and Livox's `CustomMsg`."""
 
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -20,14 +20,14 @@ _LIVOX_DEFINITIONS = {
         "std_msgs/Header header\nuint64 timebase\nuint32 point_num\nuint8 lidar_id\nuint8[3] rsvd\nCustomPoint[] points"
     ),
 }
-_HEADER_STAMP_AT = 4  # after the sequence number in ROS 1, and after the encoding's name in ROS 2
+_HEADER_STAMP_AT = (4, 8)  # after the sequence number in ROS 1, and after the encoding's name in ROS 2
 
 
 def header_stamp_ns(content: bytes, is_ros1: bool) -> int:
     """Without decoding the rest of the message."""
-    order = "<" if is_ros1 or content[1] & 1 else ">"
-    seconds, nanoseconds = np.frombuffer(content, f"{order}u4", 2, _HEADER_STAMP_AT).tolist()
-    return int(seconds * 10**9 + nanoseconds)
+    order: Literal["little", "big"] = "little" if is_ros1 or content[1:2] == b"\x01" else "big"
+    seconds, nanoseconds = (int.from_bytes(content[start : start + 4], order) for start in _HEADER_STAMP_AT)
+    return seconds * 10**9 + nanoseconds
 
 
 def parse_message(content: bytes, message_type: str, is_ros1: bool) -> Fields:

@@ -163,6 +163,9 @@ def test_what_stands_in_the_way_of_a_bag_is_named(tmp_path, monkeypatch):
     bag = write_bag(tmp_path / "drive.bag", CLOUDS[:1], STAMPS[:1])
     with pytest.raises(InputError, match="Unzip it"):
         find_frames(shutil.make_archive(str(tmp_path / "packed"), "zip", tmp_path, "drive.bag"))
+    np.save(tmp_path / "map.npy", CLOUDS[0])
+    with pytest.raises(InputError, match=r"both drive\.bag and map\.npy"):
+        find_frames(tmp_path)
     monkeypatch.setitem(sys.modules, "rosbags", None)
     with pytest.raises(InputError, match="'bags' extra"):
         find_frames(bag)

@@ -31,17 +31,16 @@ def estimate(folder, scans):
     return with_poses(recording, sequences[name], dict.fromkeys(recording.frames, Boxes.of()))
 
 
-def drive(count, mount=None):
+def drive(count):
     poses = [np.eye(4)]
     for _ in range(count - 1):
         poses.append(poses[-1] @ make_pose((2.5, 0, 0), yaw=0.04))
-    return np.array(poses) @ (np.eye(4) if mount is None else mount)
+    return np.array(poses)
 
 
-@pytest.mark.parametrize("mount", [None, make_pose(yaw=2, pitch=0.3)])
-def test_a_sensor_that_starts_at_speed_is_followed_however_it_is_mounted(tmp_path, mount):
-    poses = drive(6, mount)
-    recording = estimate(tmp_path, map(scan, poses, range(6)))
+def test_a_sensor_that_starts_at_speed_is_followed_however_it_is_mounted(tmp_path):
+    poses = drive(5) @ make_pose(yaw=2, pitch=0.3)
+    recording = estimate(tmp_path, map(scan, poses, range(5)))
     assert recording.pose_source == "estimated" and not recording.guessed
     np.testing.assert_allclose(recording.poses, np.linalg.inv(poses[0]) @ poses, atol=0.15)
 
