@@ -1,4 +1,4 @@
 defaults:
   - common
-  - sensor: lumpi
+  - sensor: null # by default, found from the frames
   - _self_

@@ -8,7 +8,7 @@ from lidar_sim2real import storage
 from lidar_sim2real.formats import levelling
 from lidar_sim2real.geometry.boxes import Boxes
 from lidar_sim2real.outcome import Outcome
-from lidar_sim2real.report.pictures import birds_eye, encode_png
+from lidar_sim2real.report.pictures import LABEL_COLOUR, birds_eye, encode_png, write_text
 from lidar_sim2real.simulation.config import Simulation
 from lidar_sim2real.simulation.generator import Generator
 from lidar_sim2real.simulation.twin.fitting import FittedTwin
@@ -17,6 +17,8 @@ from lidar_sim2real.simulation.twin.store import FILE_NAME, save_twin
 _PROVENANCE = "provenance.json"
 _COMPARISON = "comparison.png"
 RESULTS = (FILE_NAME, _PROVENANCE, _COMPARISON, levelling.FILE_NAME)
+_TITLE_PX = 28
+_FRAME_GREY = 70
 
 
 def write_twin(fitted: FittedTwin, out: Path) -> Outcome:
@@ -45,5 +47,17 @@ def _comparison(fitted: FittedTwin, folder: Path) -> np.ndarray:
     simulated = next(Generator(Simulation(twin=folder, seed=fitted.twin.provenance.seeds[0])).frames(1))
     labels = Boxes.of(simulated.boxes.values, simulated.boxes.names)  # without ids, to be coloured by class
     left, bottom, _, right, top, _ = fitted.twin.bounds_m
-    halves = [(fitted.example, None), (simulated.points, labels)]
-    return np.hstack([birds_eye(points, boxes, extent_m=(left, bottom, right, top)).image for points, boxes in halves])
+    extent_m = (left, bottom, right, top)
+    return np.hstack(
+        [
+            _titled("Real", birds_eye(fitted.example, extent_m=extent_m).image),
+            _titled("Simulated", birds_eye(simulated.points, labels, extent_m=extent_m).image),
+        ]
+    )
+
+
+def _titled(title: str, image: np.ndarray) -> np.ndarray:
+    """Under a bar with the title, and within a frame that parts it from its neighbour."""
+    titled = np.pad(image, ((_TITLE_PX, 1), (1, 1), (0, 0)), constant_values=_FRAME_GREY)
+    write_text(titled, title, (10, _TITLE_PX - 9), LABEL_COLOUR)
+    return titled

@@ -18,7 +18,7 @@ from lidar_sim2real.storage import check_replaceable
 def twin(
     *,
     real: str | Path,
-    sensor: Rig | str | Path = "lumpi",
+    sensor: Rig | str | Path | None = None,
     kit: str | Path | None = None,
     dataset: Dataset | None = None,
     bounds_m: Bounds | None = None,
@@ -31,7 +31,7 @@ def twin(
 
     Args:
         real: a folder, zip or ROS bag of the site's frames: 16 or more, best some seconds apart.
-        sensor: the rig that recorded them: a preset, a YAML file or LUMPI's meta.json.
+        sensor: the rig that recorded them: a preset, a YAML file or LUMPI's meta.json. A single one needs none.
         kit: a starting kit, whose forbidden frames are left out under any name.
         dataset: lumpi says that these are of LUMPI's Measurement4, whose forbidden window then applies without a kit.
         bounds_m: the lowest x, y and z to model, then the highest. By default the kit's range, or all of the frames.
@@ -41,11 +41,11 @@ def twin(
         out: the folder to write to. Give it to `simulate` as twin=.
 
     Examples:
+        lidar-sim2real twin real=pole.bag
         lidar-sim2real twin real=Measurement4/lidar sensor=lumpi kit=starting_kit out=outputs/twin
     """
     out = Path(out)
     check_replaceable(*(out / name for name in RESULTS))
-    fitted = fit_twin(
-        find_frames(real, columns, topic), Guard(kit, dataset), Rig.load(sensor), bounds_m, seed, reuse_from=out
-    )
+    rig = None if sensor is None else Rig.load(sensor)
+    fitted = fit_twin(find_frames(real, columns, topic), Guard(kit, dataset), rig, bounds_m, seed, reuse_from=out)
     return write_twin(fitted, out)

@@ -13,6 +13,7 @@ BENCHMARKS = (
     "levelling",
     "roadside",
     "twin",
+    "recordings",
     "tracking",
     "labelling",
     "flow",

@@ -9,6 +9,8 @@ from lidar_sim2real.simulation.config import Lidar
 
 FOUND_SCORE = 0.05
 HOUSING_M = 0.33
+LOWEST_SENSOR_M = 0.3  # from a point on the ground, all the ground is on one cone
+_FURTHEST_CORRECTION_M = 1.5  # and from far away, so is everything
 SECTORS = 72
 RANGE_EDGES_M = np.array([0, 4, 7, 10, 14, 19, 25, 32, 40, 50, 65, 85])
 _STEPS = 8192  # of the tables over the sine of the elevation
@@ -100,6 +102,9 @@ def locate(lidar: Lidar, points: np.ndarray, rng: np.random.Generator) -> tuple[
     best = min(map(refine, starts), key=lambda guess: loss(guess, fine))
     score = -loss(best, fine)
     x, y, z, pitch, roll = best.round(3).tolist()
+    is_on_the_ground = z < np.quantile(near[:, 2], 0.1) + LOWEST_SENSOR_M
+    if is_on_the_ground or np.linalg.norm(best[:3] - lidar.position_m) > _FURTHEST_CORRECTION_M:
+        return lidar, 0.0
     if score < FOUND_SCORE:
         return lidar, score
     lidar = lidar.replace(position_m=(x, y, z), rotation_deg=(lidar.rotation_deg[0], pitch, roll))

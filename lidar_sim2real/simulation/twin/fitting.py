@@ -1,4 +1,4 @@
-"""From unlabelled frames of a fixed site, and its rig's data sheet, to an environment and a rig that simulate it."""
+"""From unlabelled frames of a fixed site to an environment and a rig that simulate it."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -13,21 +13,20 @@ from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.clouds import FrameFile
 from lidar_sim2real.geometry.levelling import Levelling
 from lidar_sim2real.geometry.points import Bounds
-from lidar_sim2real.geometry.poses import yaw_pitch_roll_of
 from lidar_sim2real.guard.guard import Guard
 from lidar_sim2real.guard.provenance import Provenance
 from lidar_sim2real.processes import map_in_processes
 from lidar_sim2real.reuse import reuse_key
 from lidar_sim2real.simulation.config import Lidar, Rig, Simulation
 from lidar_sim2real.simulation.twin.background import Background, PointClass
-from lidar_sim2real.simulation.twin.beams import FOUND_SCORE, locate, on_housings, pose_of
+from lidar_sim2real.simulation.twin.beams import on_housings
 from lidar_sim2real.simulation.twin.patches import fit_patches
+from lidar_sim2real.simulation.twin.rig_fitting import fit_rig
 from lidar_sim2real.simulation.twin.site_frames import SiteFrames, read_site, sample_site
 from lidar_sim2real.simulation.twin.store import Twin, load_twin
 from lidar_sim2real.simulation.twin.traffic import TrafficStatistics
 from lidar_sim2real.simulation.twin.tuning import SimulatorTuner, sensors_xy
 
-_POINTS_TO_LOCATE = 300_000
 _SCENE_CORRECTIONS = 3
 # A mast sways and the weather changes, but this is one known rig.
 _TILT_DEG = 0.01
@@ -44,21 +43,22 @@ class FittedTwin:
 def fit_twin(
     files: Sequence[FrameFile],
     guard: Guard,
-    rig: Rig,
+    rig: Rig | None,
     bounds_m: Bounds | None = None,
     seed: int = 0,
     reuse_from: Path | None = None,
 ) -> FittedTwin:
     """A twin of the frames that the guard admits. `rig` and `bounds_m` are in the frames' own axes.
 
+    Without a rig, a single sensor is found from the frames.
     The twin in the folder `reuse_from` is taken instead, if the same code fitted it to the same frames and settings.
     """
-    if rig.random:
+    if rig and rig.random:
         raise InputError("A twin needs the site's own sensors, not random ones. List them under `lidars`.")
     bounds_m = bounds_m or (guard.kit.range_m if guard.kit else None)
     site, records = read_site(files, guard, bounds_m, "calibration")
     provenance = Provenance(seeds=[seed], real_frames=list(records.values()))
-    key = reuse_key(sample_site, fit_site, provenance, Simulation(sensor=rig, seed=seed), bounds_m)
+    key = reuse_key(sample_site, fit_site, provenance, rig, Simulation(sensor=rig, seed=seed), bounds_m)
     with suppress(InputError):
         if reuse_from and (earlier := load_twin(reuse_from)).reuse_key == key:
             notes = [*guard.notes, f"{reuse_from} was already fitted to these frames."]
@@ -69,9 +69,11 @@ def fit_twin(
     return FittedTwin(replace(twin, provenance=provenance, reuse_key=key), site.frames[0], [*guard.notes, *notes])
 
 
-def fit_site(site: SiteFrames, every_frame: Iterable[np.ndarray], rig: Rig, seed: int = 0) -> tuple[Twin, list[str]]:
+def fit_site(
+    site: SiteFrames, every_frame: Iterable[np.ndarray], given: Rig | None, seed: int = 0
+) -> tuple[Twin, list[str]]:
     """The twin, and notes on its sensors. `site` gives the scenery, and `every_frame`, in its axes, the traffic."""
-    rig, missing = _locate_sensors(rig, site, np.random.default_rng(seed))
+    rig, rig_notes = fit_rig(given, site, seed)
     background = Background(site, sensors_xy(rig))
 
     def traffic_in(points: np.ndarray) -> TrafficStatistics:
@@ -102,39 +104,9 @@ def fit_site(site: SiteFrames, every_frame: Iterable[np.ndarray], rig: Rig, seed
 
     sensors = zip(tuner.rig.lidars, tuner.returning_shares(), strict=True)
     notes = [_sensor_note(lidar, share, site.levelling) for lidar, share in sensors]
-    for name in missing:
-        notes.append(f"Left out {name}: its beams are not in these frames. Check its position and elevations.")
     ground_z_m = float(background.ground.at(sensors_xy(rig)).mean())
     rig = tuner.rig.replace(tilt_deg=_TILT_DEG, variation=_VARIATION, ground_z_m=ground_z_m)
-    return Twin(tuner.environment, rig, site.bounds_m, site.levelling), notes
-
-
-def _locate_sensors(rig: Rig, site: SiteFrames, rng: np.random.Generator) -> tuple[Rig, list[str]]:
-    """The rig in the level axes, with the sensors that were found, and the names of the others."""
-    share = _POINTS_TO_LOCATE / sum(map(len, site.frames))
-    pooled = np.concatenate([points[rng.random(len(points)) < share] for points in site.frames])
-    found = []
-    missing = []
-    for lidar in rig.lidars:
-        located, score = locate(_levelled(lidar, site.levelling), pooled, rng)
-        if score >= FOUND_SCORE:
-            found.append(located)
-        else:
-            missing.append(f"{lidar.name} at {lidar.position_m} m")
-    if len(found) <= len(missing):
-        raise InputError(
-            f"These frames don't fit the sensor given: they show no beams from {', '.join(missing)}. "
-            "Give sensor= (in `submit`, simulation.sensor=) with each one's elevations, and its position in the "
-            "frames' own axes to within 0.3 m."
-        )
-    return rig.replace(mount="fixed", lidars=found), missing
-
-
-def _levelled(lidar: Lidar, levelling: Levelling) -> Lidar:
-    if levelling.is_identity:
-        return lidar
-    pose = levelling.pose @ pose_of(lidar)
-    return lidar.replace(position_m=pose[:3, 3].tolist(), rotation_deg=np.degrees(yaw_pitch_roll_of(pose)).tolist())
+    return Twin(tuner.environment, rig, site.bounds_m, site.levelling), [*rig_notes, *notes]
 
 
 def _sensor_note(lidar: Lidar, returning_share: float, levelling: Levelling) -> str:
