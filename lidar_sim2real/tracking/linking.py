@@ -1,6 +1,6 @@
 """Which detections of a whole recording are the same object: tracked forwards and backwards, then joined up."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -27,7 +27,7 @@ class Sightings:
 
 def link_detections(
     frames: Sequence[Boxes], poses: np.ndarray, times_s: np.ndarray, settings: Tracking
-) -> list[Sightings]:
+) -> Iterator[Sightings]:
     """In the order in which they appear. `poses` are (N, 4, 4), from the boxes' axes to the world; `times_s` is (N,).
 
     A faint detection can continue a track but not start one, so only the backward pass finds how an object arrives.
@@ -45,7 +45,7 @@ def link_detections(
     frame_rows = np.repeat(np.arange(len(found)), [len(each) for each in found])
     chains = _chains(frame_rows, boxes.ids, np.concatenate(backward_ids))
     chains = _joined_in_place(chains, boxes, times_s[frame_rows], settings.max_lost_s)
-    return [Sightings(frame_rows[rows], boxes[rows]) for rows in chains]
+    return (Sightings(frame_rows[rows], boxes[rows]) for rows in chains)
 
 
 def _turned_round(boxes: Boxes) -> Boxes:

@@ -54,9 +54,9 @@ def smooth_path(
     origin = values[scores.argmax(), :3]  # map coordinates would lose their precision
     measured = values[:, :3] - origin
 
-    bending = 2 / (_SPEED_CHANGE_IN_1_S_MPS[category] ** 2 * (steps_s[:-1] + steps_s[1:]))
-    held = _stops(measured[:, :2], weights, bending, steps_s)
-    xy = _robust_fit(measured[:, :2], weights, _RIGID * held + _any_speed(steps_s), bending, steps_s)
+    inertia = _acceleration_penalty(steps_s, _SPEED_CHANGE_IN_1_S_MPS[category])
+    held = _stops(measured[:, :2], weights, inertia, steps_s)
+    xy = _robust_fit(measured[:, :2], weights, inertia + _step_penalty(_RIGID * held + _any_speed(steps_s)))
     velocities = np.gradient(xy, times_s, axis=0)
     standing = np.append(held, held[-1]) & np.append(held[0], held)
     velocities[standing] = 0
@@ -65,7 +65,7 @@ def smooth_path(
     pose_turn = _POSE_TURN_IN_1_M_RAD * np.linalg.norm(np.diff(sensor_places, axis=0), axis=1)
     range_m = np.hypot(*(xy + origin[:2] - sensor_places[:, :2]).T)[1:]
     rise_variance = (_SLOPE * travel_m) ** 2 + (pose_turn * range_m) ** 2
-    z = _robust_fit(measured[:, 2:], weights / _HEIGHT_SHARE**2, 1 / (rise_variance + 1 / _RIGID))
+    z = _robust_fit(measured[:, 2:], weights / _HEIGHT_SHARE**2, _step_penalty(1 / (rise_variance + 1 / _RIGID)))
     if held.all() and np.ptp(z) < _HEIGHT_SHARE * _PARKED_WITHIN_M:  # more is the poses' error, which boxes must follow
         z[:] = np.average(z[:, 0], weights=weights)
 
@@ -79,13 +79,13 @@ def _any_speed(steps_s: np.ndarray) -> np.ndarray:
     return 1e-5 / steps_s**2
 
 
-def _stops(xy: np.ndarray, weights: np.ndarray, bending: np.ndarray, steps_s: np.ndarray) -> np.ndarray:
+def _stops(xy: np.ndarray, weights: np.ndarray, inertia: np.ndarray, steps_s: np.ndarray) -> np.ndarray:
     """(T - 1,) the steps in which the object stands: where its path stays put once every metre has a cost."""
     stiffness = _any_speed(steps_s)
     cost_of_1_m = _STOP_COST_S * np.sqrt(weights).sum() / steps_s.sum()
     robust = weights
     for _ in range(_STOP_ROUNDS):
-        fitted = _fit(xy, robust, stiffness, bending, steps_s)
+        fitted = _fit(xy, robust, inertia + _step_penalty(stiffness))
         robust = _without_outliers(weights, xy - fitted)
         travel_m = np.hypot(*np.diff(fitted, axis=0).T)
         stiffness = cost_of_1_m / (travel_m + 0.1 * _STANDING_MPS * steps_s)
@@ -108,7 +108,7 @@ def _headings(measured: np.ndarray, scores: np.ndarray, velocities: np.ndarray, 
     for _ in range(_ROUNDS):
         total = robust + course_weights
         mean = (robust[:, None] * axes + course_weights[:, None] * _doubled(course)) / (total[:, None] + 1e-12)
-        fitted = _fit(mean, total, stiffness)
+        fitted = _fit(mean, total, _step_penalty(stiffness))
         robust = _without_outliers(weights, (axes - fitted) / 2)
     headings = np.unwrap(np.arctan2(fitted[:, 1], fitted[:, 0])) / 2
     forward_votes = scores @ np.cos(measured - headings) + speeds @ np.cos(course - headings)
@@ -119,16 +119,10 @@ def _doubled(angles: np.ndarray) -> np.ndarray:
     return np.column_stack([np.cos(2 * angles), np.sin(2 * angles)])
 
 
-def _robust_fit(
-    measured: np.ndarray,
-    weights: np.ndarray,
-    stiffness: np.ndarray,
-    bending: np.ndarray | None = None,
-    steps_s: np.ndarray | None = None,
-) -> np.ndarray:
+def _robust_fit(measured: np.ndarray, weights: np.ndarray, penalty: np.ndarray) -> np.ndarray:
     robust = weights
     for _ in range(_ROUNDS):
-        fitted = _fit(measured, robust, stiffness, bending, steps_s)
+        fitted = _fit(measured, robust, penalty)
         robust = _without_outliers(weights, measured - fitted)
     return fitted
 
@@ -137,28 +131,29 @@ def _without_outliers(weights: np.ndarray, errors: np.ndarray) -> np.ndarray:
     return weights * (_TAIL + 1) / (_TAIL + weights * (errors**2).sum(axis=1))
 
 
-def _fit(
-    measured: np.ndarray,
-    weights: np.ndarray,
-    stiffness: np.ndarray,
-    bending: np.ndarray | None = None,
-    steps_s: np.ndarray | None = None,
-) -> np.ndarray:
-    """The (T, C) series with the least weighted squares of its errors, its steps and its changes of velocity.
-
-    `weights`, `stiffness` and `bending` weigh those, and are (T,), (T - 1,) and (T - 2,).
-    """
-    bands = np.zeros((3, len(measured)))  # the diagonal and the two below it
-    bands[0] = weights
-    _add_squares(bands, [-np.ones(len(stiffness)), np.ones(len(stiffness))], stiffness)
-    if bending is not None and steps_s is not None:
-        before, after = 1 / steps_s[:-1], 1 / steps_s[1:]
-        _add_squares(bands, [before, -before - after, after], bending)
+def _fit(measured: np.ndarray, weights: np.ndarray, penalty: np.ndarray) -> np.ndarray:
+    """The (T, C) series with the least sum of its weighted squared errors and a penalty."""
+    bands = penalty.copy()
+    bands[0] += weights
     return solveh_banded(bands, weights[:, None] * measured, lower=True, check_finite=False)
 
 
-def _add_squares(bands: np.ndarray, factors: list[np.ndarray], weights: np.ndarray) -> None:
-    """Add the normal equations of terms that each combine a few values in a row."""
+def _step_penalty(weights: np.ndarray) -> np.ndarray:
+    """Of the squares of the T - 1 steps."""
+    return _penalty([-np.ones(len(weights)), np.ones(len(weights))], weights)
+
+
+def _acceleration_penalty(steps_s: np.ndarray, change_in_1_s_mps: float) -> np.ndarray:
+    """Of the squares of the T - 2 changes of velocity."""
+    before, after = 1 / steps_s[:-1], 1 / steps_s[1:]
+    variances = change_in_1_s_mps**2 * (steps_s[:-1] + steps_s[1:]) / 2
+    return _penalty([before, -before - after, after], 1 / variances)
+
+
+def _penalty(factors: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
+    """(3, T) the diagonal and the two bands below it, of the normal equations of terms that combine values in a row."""
+    bands = np.zeros((3, len(weights) + len(factors) - 1))
     for first, factor in enumerate(factors):
         for second in range(first, len(factors)):
             bands[second - first, first : first + len(weights)] += weights * factor * factors[second]
+    return bands
