@@ -17,6 +17,7 @@ from lidar_sim2real.geometry.boxes import Boxes
 from lidar_sim2real.metrics import contest
 from lidar_sim2real.metrics.clear_mot import count_errors
 from lidar_sim2real.metrics.matching import ANY_CLASS, FrameMatch, match_frame
+from lidar_sim2real.simulation.config import Rig
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
 from bag_files import write_bag
@@ -93,7 +94,7 @@ def real(options: argparse.Namespace, work: Path) -> None:
 
 def recording(out: Path, sensor: str, count: int, mount: str = "vehicle", seed: int = 0) -> Path:
     """One simulated sequence. Its clouds are in `frames`, apart from its poses."""
-    rig = {"defaults": [sensor, "_self_"], "mount": mount}
+    rig = Rig.load(sensor).replace(mount=mount)
     settings = {"rate_hz": RATE_HZ, "count": count, "sequence_length": count, "seed": seed}
     simulate(site="street", sensor=rig, labels="physical", out=out, **settings)
     return out
