@@ -11,12 +11,15 @@ def rows_inside(points: np.ndarray, boxes: Boxes) -> Iterator[np.ndarray]:
     """For each box, the rows of the (N, 3 or more) points in it, faces included. Both are in the same frame."""
     order = np.argsort(points[:, 0])
     xs = points[order, 0].astype(np.float64)
+    ys = points[order, 1].astype(np.float64)
     for x, y, z, length, width, height, heading in boxes.values.tolist():
-        first, last = np.searchsorted(xs, (x - (length + width) / 2, x + (length + width) / 2))
-        dx, dy, dz = (points[order[first:last], :3] - (x, y, z)).T
+        reach = (length + width) / 2
+        first, last = np.searchsorted(xs, (x - reach, x + reach))
+        near = order[first:last][abs(ys[first:last] - y) <= reach]
+        dx, dy, dz = (points[near, :3] - (x, y, z)).T
         along = dx * np.cos(heading) + dy * np.sin(heading)
         across = dy * np.cos(heading) - dx * np.sin(heading)
-        yield order[first:last][(abs(along) <= length / 2) & (abs(across) <= width / 2) & (abs(dz) <= height / 2)]
+        yield near[(abs(along) <= length / 2) & (abs(across) <= width / 2) & (abs(dz) <= height / 2)]
 
 
 def count_inside(points: np.ndarray, boxes: Boxes) -> np.ndarray:
