@@ -1,4 +1,4 @@
-# An Ouster OS1-64. For a roadside one, as in V2X-Real, set mount to fixed.
+# An Ouster OS1-64. V2X-Real's roadside one is v2x_real.
 mount: vehicle
 ground_z_m: -2.2
 lidars:

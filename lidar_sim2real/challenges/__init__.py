@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from lidar_sim2real.challenges.base import Challenge
 
 SHIPPED = {"lumpi": "urbantwin.UrbanTwin", "apollo": "apollo.Apollo", "kitti_flow": "kitti_flow.KittiFlow"}
+# `validation=PATH` is short for this option. It needs a name of its own, as an experiment has `validation` settings.
+VALIDATION_SET = "validation_set"
 
 
 def find_challenge(name: str) -> "Challenge":
@@ -33,6 +35,8 @@ def own_options(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
 
     own = parameters_of(find_challenge(name).submit)
     kept = dict(options)
+    if "validation" in kept and "validation" not in own and VALIDATION_SET in own:
+        kept[VALIDATION_SET] = kept.pop("validation")
     for option in options.keys() - own.keys():
         owners = [other for other in SHIPPED if option in parameters_of(find_challenge(other).submit)]
         if owners and options[option] and option != "seed":

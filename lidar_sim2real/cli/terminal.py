@@ -33,7 +33,8 @@ def show_messages() -> None:
 
 
 def print_outcome(outcome: Outcome) -> None:
-    blocks = [outcome.summary or align(list(outcome.scores.items())), "\n".join(outcome.notes)]
+    scores = outcome.summary or align(list(outcome.scores.items()))
+    blocks = ["\n".join(outcome.alerts), scores, "\n".join(outcome.notes)]
     if outcome.written:
         blocks.append("Wrote:\n" + "\n".join(f"  {line}" for line in _describe_files(outcome.written)))
     print("\n\n".join(filter(None, blocks)))

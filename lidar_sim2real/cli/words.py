@@ -14,6 +14,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
+from lidar_sim2real.challenges import VALIDATION_SET
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.settings import schema
 from lidar_sim2real.settings.composition import EXPERIMENT, Loader
@@ -45,6 +46,8 @@ def overrides(word: str, loader: Loader, fields: schema.Fields, sweeping: bool) 
     key = re.sub(r"^(launcher|sweeper)([./])", r"hydra\2\1\2", key)
     if text is None:
         return [prefix + key]
+    if key == "validation" and VALIDATION_SET in fields and not text.startswith(("{", "${")):
+        key = VALIDATION_SET
     if key.count(".") > 2 and key.startswith("hydra."):
         prefix = "++"  # the plugins' deeper settings are open-ended
     if key in _FOLDER_KEYS and not sweeping:

@@ -1,6 +1,6 @@
 """Fitting a convention to a few labelled frames, and measuring what that gains."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -71,12 +71,8 @@ class Calibration:
         ]
 
     def cross_validate(self, frames: Sequence[FoundFrame]) -> list[Comparison]:
-        """Each frame under a convention fitted without it. Folds are runs of frames, as neighbours share objects."""
-        compared = []
-        for fold in np.array_split(np.arange(len(frames)), min(FOLDS, len(frames))):
-            convention = self.fit([*frames[: fold[0]], *frames[fold[-1] + 1 :]])
-            compared += self.compare(convention, frames[fold[0] : fold[-1] + 1])
-        return compared
+        """Each frame under a convention fitted without it."""
+        return [each for others, fold in folds_of(frames) for each in self.compare(self.fit(others), fold)]
 
     def pairs(self, frames: Sequence[FoundFrame]) -> Pairs:
         """Surest first, each object takes the label that it overlaps most, of whatever class."""
@@ -140,6 +136,12 @@ class Calibration:
         places = Boxes.join([self._labels(frame) for frame in frames]).values[:, :2]
         counts = (pooled.scores >= _LEAST_SCORE_TO_FIT) & _where_labelled(pooled.values[:, :2], places)
         return pooled[counts], np.concatenate(hits)[counts]
+
+
+def folds_of(frames: Sequence[FoundFrame]) -> Iterator[tuple[Sequence[FoundFrame], Sequence[FoundFrame]]]:
+    """The frames outside each fold, and those in it. Folds are runs of frames, as neighbours share objects."""
+    for fold in np.array_split(np.arange(len(frames)), min(FOLDS, len(frames))):
+        yield [*frames[: fold[0]], *frames[fold[-1] + 1 :]], frames[fold[0] : fold[-1] + 1]
 
 
 def _where_labelled(places: np.ndarray, labels: np.ndarray) -> np.ndarray:

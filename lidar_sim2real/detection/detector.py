@@ -110,6 +110,23 @@ class Detector:
         detector._varies_view = len(self._views) == 1
         return detector
 
+    def redrawn(self, source: ConventionSource, reason: str) -> "Detector":
+        """This detector in another convention, whichever it had. `reason` ends the `convention_note`."""
+        detector = copy(self)
+        finisher = self.finisher.asked_for(source)
+        detector.finisher = replace(finisher, reason=reason, is_settled=bool(finisher.convention.fitted_to))
+        return detector
+
+    def with_one_view(self) -> "Detector":
+        """This detector without `thorough`."""
+        detector = copy(self)
+        detector._views = [View()]
+        return detector
+
+    @property
+    def is_thorough(self) -> bool:
+        return len(self._views) > 1
+
     @property
     def convention(self) -> LabelConvention:
         return self.finisher.convention

@@ -74,6 +74,24 @@ class Guard:
     def read(self, frame: Frame, use: Use = "calibration") -> AdmittedFrame:
         """One frame, or `ForbiddenFrame`."""
         file = _as_file(frame)
+        identity = self._check_name(file)
+        points = without_null_returns(file.read())
+        hashes = point_hashes(points)
+        if match := self._kit_frames.match(points, hashes):
+            raise ForbiddenFrame(file.path, f"its points are those of {match}")
+        digest = hashlib.sha256(cloud_bytes(points)).hexdigest()
+        return AdmittedFrame(file.path, points, identity.replace(use=use, sha256=digest, sketch=sketch_of(hashes)))
+
+    def permits_name(self, frame: Frame) -> bool:
+        """For choosing among many frames without opening them all. Only `read` and `admit` let a frame in."""
+        try:
+            self._check_name(_as_file(frame))
+        except ForbiddenFrame:
+            return False
+        return True
+
+    def _check_name(self, file: FrameFile) -> RealFrame:
+        """The frame's record as far as its name tells, or `ForbiddenFrame`."""
         spellings = (file.path.absolute(), file.path.resolve())
         own_id, target_id = (PathClues.of(path.as_posix()) for path in spellings)
         if source := self._sources.get(spellings[0]):
@@ -84,21 +102,8 @@ class Guard:
         for path, frame_id in zip(spellings, (own_id, target_id), strict=True):
             if reason := self._id_objection(frame_id, dataset, scenes) or _kit_folder_objection(path):
                 raise ForbiddenFrame(file.path, reason)
-
-        points = without_null_returns(file.read())
-        hashes = point_hashes(points)
-        if match := self._kit_frames.match(points, hashes):
-            raise ForbiddenFrame(file.path, f"its points are those of {match}")
-        record = RealFrame(
-            id=own_id.short,
-            link_target=target_id.short if target_id != own_id else None,
-            possible_scenes=scenes,
-            dataset=dataset,
-            use=use,
-            sha256=hashlib.sha256(cloud_bytes(points)).hexdigest(),
-            sketch=sketch_of(hashes),
-        )
-        return AdmittedFrame(file.path, points, record)
+        link_target = target_id.short if target_id != own_id else None
+        return RealFrame(id=own_id.short, link_target=link_target, possible_scenes=scenes, dataset=dataset, sha256="")
 
     def admit(self, source: str | Path | Iterable[Frame], use: Use = "calibration") -> Iterator[AdmittedFrame]:
         """Stream the allowed frames of a folder, zip or list, and name the others. If none is allowed, refuse."""

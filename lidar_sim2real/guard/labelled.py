@@ -1,5 +1,6 @@
 """Users' labelled frames, through the guard."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -32,8 +33,8 @@ _LEAST_LABELS_TO_JUDGE = 10
 class LabelledSet:
     """The allowed frames of a labelled folder or zip, or of a `Layout`. Points are read on demand.
 
-    `count` takes at most that many frames, evenly spread. For training, a KITTI scan is cut to where its labels are
-    complete, or the objects behind the camera would be taught as background.
+    `count` takes at most that many of the frames that `select` picks, evenly spread. For training, a KITTI scan is cut
+    to where its labels are complete, or the objects behind the camera would be taught as background.
     """
 
     def __init__(
@@ -43,18 +44,20 @@ class LabelledSet:
         use: Use = "training",
         columns: int | None = None,
         count: int | None = None,
+        select: Callable[[list[LabelledFile], Guard], list[LabelledFile]] | None = None,
     ) -> None:
         self.source = folder if isinstance(folder, Layout) else open_layout(folder, columns)
         self.layout = self.source.name
         self._use = use
-        files = self.source.labelled_files()
-        if count and count < len(files):
-            files = [files[row * len(files) // count] for row in range(count)]
-
         if isinstance(self.source, ModelLabelled):
             guard = Guard(kit, "lumpi" if self.source.manifest.from_lumpi else None, self.source.sources)
         else:
             guard = Guard(kit, _DATASET_OF_LAYOUT.get(self.layout))
+        files = self.source.labelled_files()
+        files = select(files, guard) if select else files
+        if count and count < len(files):
+            files = [files[row * len(files) // count] for row in range(count)]
+
         file_at = {file.frame.path: file for file in files}
         self.files: list[LabelledFile] = []
         self.records: list[RealFrame] = []

@@ -14,6 +14,7 @@ from pydantic_core import to_jsonable_python
 
 from lidar_sim2real import storage
 from lidar_sim2real.report import wandb_logging
+from lidar_sim2real.report.charts import Chart
 from lidar_sim2real.report.pictures import Picture, encode_png
 from lidar_sim2real.report.tables import Cell, format_cell
 
@@ -60,6 +61,9 @@ class Report:
     tables: Sequence[Table] = ()
     pictures: Sequence[Picture] = ()  # shown two abreast, so real and simulated frames go in pairs
     provenance: Mapping[str, Any] = field(default_factory=dict)  # plain data
+    alerts: Sequence[str] = ()  # failed checks, which lead the page
+    advice: Sequence[str] = ()  # what to try next, the most useful first
+    charts: Sequence[Chart] = ()
 
 
 def write_report(out: str | Path, report: Report) -> Path:

@@ -3,7 +3,7 @@
 import io
 import json
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
@@ -35,6 +35,11 @@ def find_checkpoint(source: str | Path) -> Path:
     if not path.is_file():
         raise InputError(f"checkpoint '{source}' is neither a file nor one of those shipped: {', '.join(named)}.")
     return path
+
+
+def are_shipped(sources: str | Path | Sequence[str | Path]) -> bool:
+    listed = [sources] if isinstance(sources, str | Path) else sources
+    return all(find_checkpoint(source).parent == SHIPPED for source in listed)
 
 
 @dataclass(frozen=True, eq=False)

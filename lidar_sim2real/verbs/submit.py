@@ -20,6 +20,7 @@ def submit(*, challenge: str = "lumpi", out: str | Path = "outputs/submit", **op
     Examples:
         lidar-sim2real submit
         lidar-sim2real submit challenge=lumpi kit=starting_kit signer="Your Name" real=Measurement4/lidar
+        lidar-sim2real submit kit=starting_kit signer="Your Name" real=Measurement4/lidar validation=Measurement4
         lidar-sim2real submit challenge=lumpi kit=starting_kit signer="Your Name" steps=2000
         lidar-sim2real submit challenge=apollo frames=test poses=pose
         lidar-sim2real submit challenge=kitti_flow frames=raw_drives reference=data_scene_flow/training

@@ -12,6 +12,7 @@ BENCHMARKS = (
     "speed",
     "levelling",
     "roadside",
+    "entry",
     "twin",
     "recordings",
     "tracking",

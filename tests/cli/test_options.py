@@ -194,8 +194,15 @@ def test_the_config_of_a_training_by_the_first_release_still_runs(config):
     assert (got["steps"], got["seed"], got["simulation"]["site"]["clutter"]) == (7, 3, 0.5)
 
 
+def test_submit_tells_labels_for_validation_from_the_experiments_settings(config):
+    labels_only = config("submit validation=007")
+    assert labels_only["validation_set"] == "007" and "steps" not in labels_only
+    both = config("submit validation=Measurement4 validation.frames=0")
+    assert (both["validation_set"], both["validation"]["frames"]) == ("Measurement4", 0)
+
+
 def test_a_submit_config_of_the_first_release_keeps_the_default_experiment(config):
-    assert config(f"submit --config {FIXTURES / 'submit_config_0.1.0.yaml'}") == config("submit")
+    assert config(f"submit --config {FIXTURES / 'submit_config_0.1.0.yaml'}") == config("submit thorough=false")
 
 
 def test_an_experiments_setting_may_be_spelt_under_its_name(config):

@@ -1,5 +1,6 @@
 import errno
 import json
+import re
 import shutil
 import zipfile
 from dataclasses import replace
@@ -11,8 +12,9 @@ import torch
 from scipy.spatial import KDTree
 
 from lidar_sim2real import Detector, InputError, submit
-from lidar_sim2real.challenges.urbantwin import demo, entry, report
+from lidar_sim2real.challenges.urbantwin import assembly, demo, duration, entry, health, report
 from lidar_sim2real.challenges.urbantwin.declaration import STATEMENT
+from lidar_sim2real.cli.terminal import print_outcome
 from lidar_sim2real.detection.experiment import DetectionExperiment
 from lidar_sim2real.formats.archive import zip_bytes
 from lidar_sim2real.formats.kit import ENDPOINTS, Track
@@ -68,6 +70,9 @@ def declaration_in(outcome):
 @pytest.fixture(autouse=True)
 def _small_samples(monkeypatch):
     monkeypatch.setattr(demo, "FRAMES", 1)
+    monkeypatch.setattr(health, "SIMULATED_SCENES", 1)
+    monkeypatch.setattr(health, "FRAMES_PER_SCENE", 1)
+    monkeypatch.setattr(health, "REAL_FRAMES", 2)
     monkeypatch.setattr(realism, "SAMPLE_POINTS", 300)
     monkeypatch.setattr(realism, "BANDWIDTH_POINTS", 100)
 
@@ -76,6 +81,7 @@ def _small_samples(monkeypatch):
 def _quick_frames(monkeypatch):
     monkeypatch.setattr(entry, "submitted_frames", lambda _, __, seed: [cloud(seed + n)[:100] for n in range(50)])
     monkeypatch.setattr(report, "_pictures", lambda *_: [])
+    monkeypatch.setattr(assembly, "check_health", lambda *_: health.Health.of({}, {}, 0))
 
 
 @pytest.fixture
@@ -103,9 +109,13 @@ def test_an_entry_is_valid_signed_and_the_same_every_time(options, tmp_path):
         "scores.json",
         "provenance.json",
         "report.html",
+        "health.json",
+        "data_use.md",
     ]
     assert next(iter(outcome.scores)) == "score_realism"
     assert "realism only" in " ".join(outcome.notes)
+    assert "Detection on the test frames is unmeasured here, and is 60% of the score." in outcome.notes
+    assert "None was used" in outcome.written[5].read_text()
     with zipfile.ZipFile(outcome.written[0]) as archive:
         assert archive.namelist()[2:] == [f"synthetic/{number:04d}.bin" for number in range(1, 51)]
         assert archive.read("declaration.txt").decode() == f"{STATEMENT}\n\nSigned: A. Tester\n"
@@ -134,9 +144,9 @@ def test_the_declaration_is_never_made_up(options, tmp_path):
 
 
 def test_classes_that_become_one_keep_the_surer_box():
-    names = ["Car", "DeliveryVan", "Unknown", "Rider"]
+    names = ["Bus", "DeliveryVan", "Unknown", "Rider"]
     boxes = entry.in_track_classes(Boxes.of([BOX] * 4, names, [0.5, 0.75, 0.9, 0.25]), Track.model_validate(CONFIG))
-    assert (boxes.names.tolist(), boxes.scores.tolist()) == (["vehicle", "pedestrian"], [0.75, 0.25])
+    assert (boxes.names.tolist(), boxes.scores.tolist()) == (["truck", "pedestrian"], [0.75, 0.25])
 
 
 def test_weights_that_the_signer_did_not_train_are_scored_but_not_signed_for(options, tmp_path):
@@ -251,15 +261,40 @@ def test_the_demo_runs_the_shipped_detector_on_its_own_kit_and_says_so(tmp_path)
     assert "simulated data" in outcome.notes[0]
     assert outcome.scores["AP_3d_0.5_R40_Car"] > 0.2
     assert "Not signed" in declaration_in(outcome)
+    assert json.loads((tmp_path / "health.json").read_text())["ok"] and not outcome.alerts
 
 
 @pytest.mark.usefixtures("_quick_frames")
-def test_an_experiment_without_a_kit_is_trained_for_the_demo(tmp_path):
+def test_an_experiment_without_a_kit_is_trained_for_the_demo_and_fails_its_checks(tmp_path, capsys):
     experiment = DetectionExperiment.model_validate(TOY | {"simulation": {"site": "street"}, "densities": [0.1]})
     outcome = submit(experiment=experiment, out=tmp_path)
     record = json.loads((tmp_path / "provenance.json").read_text())
     assert "simulated data" in outcome.notes[0] and not record["shipped_checkpoints"]
     assert record["generator"] == Detector.load(tmp_path / "training").provenance.generator
+
+    checked = json.loads((tmp_path / "health.json").read_text())
+    assert (checked["format_version"], checked["ok"], checked["checks"]["coverage"]["ok"]) == (1, False, None)
+    accuracy = checked["checks"]["simulated_mAP"]
+    assert accuracy["value"] < accuracy["at_least"] < accuracy["shipped"]
+    print_outcome(outcome)
+    assert capsys.readouterr().out.startswith("Check failed: ")
+    page = (tmp_path / "report.html").read_text()
+    assert (
+        page.index("Check failed") < page.index("This is a demo") < page.index("Train for longer", page.index("<ol>"))
+    )
+    assert "Training loss" in page
+
+
+def test_a_long_training_is_timed_first(monkeypatch, tmp_path):
+    said = []
+    monkeypatch.setattr(duration.progress, "say", said.append)
+    monkeypatch.setattr(duration, "_WARM_UP_STEPS", 1)
+    monkeypatch.setattr(duration, "_TIMED_STEPS", 1)
+    settings = TOY | {"simulation": {"site": "street"}, "densities": [0.1], "steps": 10**6}
+    duration.say_duration(DetectionExperiment.model_validate(settings), tmp_path)
+    hours, step_s = map(float, re.search(r"about (\S+) hours .* at (\S+) s", said[-1]).groups())
+    assert hours == pytest.approx(10**6 * step_s / 3600, rel=0.06)
+    assert not list(tmp_path.iterdir())
 
 
 def test_from_real_frames_to_a_signed_zip_and_again_without_new_work(tmp_path):
@@ -290,6 +325,13 @@ def test_from_real_frames_to_a_signed_zip_and_again_without_new_work(tmp_path):
     assert declaration_in(outcome) == f"{STATEMENT}\n\nSigned: A. Tester\n"
     assert list(record["left_out"]) == ["000000.npy", "000001.npy"]
     assert len(record["real_frames"]) == 16
+    coverage = json.loads((tmp_path / "out/health.json").read_text())["checks"]["coverage"]
+    assert coverage["ok"] is False and coverage["shipped"] > 0.5
+    papers = (tmp_path / "out/data_use.md").read_text()
+    assert (
+        "(16 frames, from `real/000002.npy` to `real/000017.npy`)" in papers
+        and "2 were recognised as forbidden" in papers
+    )
     assert Detector.load(tmp_path / "out/training").simulation.twin == tmp_path / "out/twin"
     submitted = np.frombuffer(zipfile.ZipFile(outcome.written[0]).read("synthetic/0001.bin"), "<f4").reshape(-1, 3)
     assert np.median(KDTree(submitted).query(frames[1])[0]) < 0.1

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -11,28 +10,28 @@ from pydantic import NonNegativeInt
 
 from lidar_sim2real import storage
 from lidar_sim2real.challenges.base import Challenge
-from lidar_sim2real.challenges.urbantwin import demo, entry, rules, warm_up
-from lidar_sim2real.challenges.urbantwin.declaration import Signature, declare, read_signature
+from lidar_sim2real.challenges.urbantwin import assembly, demo, entry, rules, warm_up
+from lidar_sim2real.challenges.urbantwin.declaration import read_signature
+from lidar_sim2real.challenges.urbantwin.permitted_labels import open_validation
 from lidar_sim2real.challenges.urbantwin.report import describe
-from lidar_sim2real.challenges.urbantwin.score import REJECTED, score_entry, unscored
-from lidar_sim2real.challenges.urbantwin.submission import pack, read_submission
+from lidar_sim2real.challenges.urbantwin.score import REJECTED, score_entry
+from lidar_sim2real.challenges.urbantwin.site import RealSite
+from lidar_sim2real.challenges.urbantwin.submission import read_submission
 from lidar_sim2real.conventions.config import load_convention
 from lidar_sim2real.detection.experiment import DetectionExperiment
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.archive import read_bytes
 from lidar_sim2real.formats.clouds import find_frames
-from lidar_sim2real.formats.kit import Kit, Reference
+from lidar_sim2real.formats.kit import Reference
 from lidar_sim2real.formats.text import json_bytes, read_json
+from lidar_sim2real.formats.v2x_real import of_the_tracks_sensor
 from lidar_sim2real.guard.guard import Guard
 from lidar_sim2real.guard.provenance import Provenance
 from lidar_sim2real.outcome import Outcome
 from lidar_sim2real.processes import is_main_process, is_sweep_run
-from lidar_sim2real.report.notes import found_note
 from lidar_sim2real.report.page import write_report
 
 _SCORE_RESULTS = ("scores.json", "report.html")
-_ENTRY_RESULTS = ("submission.zip", "scores.json", "provenance.json", "report.html")
-_SWEEP_ADVICE = "Give a reference= of permitted frames."
 
 
 class UrbanTwin(Challenge):
@@ -43,11 +42,12 @@ class UrbanTwin(Challenge):
         signer: str | None = None,
         declaration: str | Path | None = None,
         real: str | Path | None = None,
+        validation_set: str | Path | None = None,
         experiment: DetectionExperiment | str | Path | None = None,
         checkpoint: str | Path | Sequence[str | Path] | None = None,
         convention: str | Path | None = None,
         reference: str | Path | None = None,
-        thorough: bool = False,
+        thorough: bool | None = None,
         columns: int | None = None,
         topic: str | None = None,
         seed: NonNegativeInt = 0,
@@ -60,11 +60,12 @@ class UrbanTwin(Challenge):
             signer: your name, to sign the declaration with.
             declaration: your own signed .txt or .pdf, in place of signer.
             real: unlabelled real frames. A twin is fitted to them, for training and the submitted frames alike.
+            validation_set: or just validation=. Permitted labelled frames, to fit boxes and post-processing to.
             experiment: how to train, by default the lumpi preset. Its settings, such as steps, are options too.
             checkpoint: a shipped name or a path, to skip training. Several detectors in a list are fused.
             convention: how boxes are named and drawn: a preset or a file. By default, the challenge's own.
             reference: what to score against, by default the kit's own reference.
-            thorough: fuse flipped and turned views of each frame, for slower and better detection.
+            thorough: fuse flipped and turned views of each frame, for slower and better detection. On with a kit.
             columns: the number of values for each point in the .bin files of real, where that is ambiguous.
             topic: which of a bag's point cloud topics to read, if it has several.
             seed: fixes the twin, the training and the submitted frames.
@@ -76,9 +77,9 @@ class UrbanTwin(Challenge):
                 f"checkpoint= skips training, so it can't go with {other}: the submitted frames must come from the "
                 "generator that made the training data. Leave out one of the two."
             )
-        if kit is None and (real or reference):
-            raise InputError("real= and reference= need kit=, the organisers' starting kit.")
-        storage.check_replaceable(*(out / name for name in _ENTRY_RESULTS))
+        if kit is None and (real or reference or validation_set):
+            raise InputError("real=, validation= and reference= need kit=, the organisers' starting kit.")
+        storage.check_replaceable(*(out / name for name in assembly.RESULTS))
         signature = read_signature(signer, declaration) if kit is not None or signer or declaration else None
         guard = Guard(kit)
         truth = Reference.open(reference or guard.kit.source) if guard.kit else None
@@ -90,13 +91,15 @@ class UrbanTwin(Challenge):
             fitted_to = list(load_convention(convention).fitted_to)
             guard.check_entry(Provenance(real_frames=fitted_to), f"The convention {convention}")
 
+        real_frames = of_the_tracks_sensor(find_frames(real, columns, topic)) if real else []
+        labelled = open_validation(validation_set, guard.kit.source, columns) if validation_set and guard.kit else None
+        thorough = guard.kit is not None if thorough is None else thorough
         notes: list[str] = []
         packages: Sequence[str] = ()
         if not checkpoint and (guard.kit or experiment):
             from lidar_sim2real.challenges.urbantwin.training import train_for_track
 
             settings = DetectionExperiment.load(experiment or "lumpi")
-            real_frames = find_frames(real, columns, topic) if real else []
             checkpoint, notes = train_for_track(settings, track, guard, real_frames, seed, out)
             packages = sorted(settings.model.packages())
             if not is_main_process():
@@ -105,13 +108,15 @@ class UrbanTwin(Challenge):
         checkpoints = [checkpoint] if isinstance(checkpoint, str | Path) else list(checkpoint)
         warm_up.start()
         model = rules.load_allowed_model(checkpoints, convention, track, guard, thorough, packages)
-        return _build_entry(model, guard, truth, signature, seed, notes, out)
+        site_frames = real_frames or [file.frame for file in (labelled.files if labelled else [])]
+        site = RealSite.read(site_frames, guard, track) if site_frames else None
+        return assembly.build_entry(model, guard, truth, site, labelled, signature, seed, notes, out)
 
     def score(self, *, submission: Path, reference: Path, out: Path) -> Outcome:
         storage.check_replaceable(*(out / name for name in _SCORE_RESULTS))
         truth = Reference.open(reference)
         if is_sweep_run() and (objection := rules.tuning_objection(truth)):
-            raise InputError(f"A sweep may not be scored here: {objection}. {_SWEEP_ADVICE}")
+            raise InputError(f"A sweep may not be scored here: {objection}. {rules.SWEEP_ADVICE}")
         if not submission.exists():
             raise InputError(f"{submission} does not exist.")
         try:
@@ -126,50 +131,6 @@ class UrbanTwin(Challenge):
             (staged / "scores.json").write_bytes(json_bytes(result.scores))
             write_report(staged, report)
         return Outcome([out / name for name in _SCORE_RESULTS], result.summary(), result.notes)
-
-
-def _build_entry(
-    model: rules.AllowedModel,
-    guard: Guard,
-    truth: Reference | None,
-    signature: Signature | None,
-    seed: int,
-    stage_notes: list[str],
-    out: Path,
-) -> Outcome:
-    """Without a kit in the guard and a reference, on a simulated kit."""
-    declaration, notes = declare(model.provenance, signature)
-    kit = guard.kit
-    if kit is None or truth is None:
-        kit = Kit.open(demo.write_kit(out / "demo_kit", model.simulation.replace(labels=model.detector.convention)))
-        truth = Reference.open(kit.source)
-        notes.insert(0, demo.NOTE)
-    track = truth.track
-    notes += [*stage_notes, model.detector.convention_note, *entry.class_notes(model.detector.class_kinds, track)]
-
-    predictions, refusals = entry.detect_test_frames(model.detector, kit, track)
-    content = pack(entry.submitted_frames(model.simulation, track, seed), predictions, declaration)
-    submitted = read_submission(content, track)  # checked and scored as the server would read it
-    if is_sweep_run() and (objection := rules.tuning_objection(truth, kit)):
-        result = unscored(submitted, f"This run of a sweep is not scored: {objection}. {_SWEEP_ADVICE}")
-    else:
-        result = score_entry(submitted, truth)
-    notes += [*refusals, found_note(predictions.values()), *result.notes]
-
-    record = {
-        "submission_sha256": hashlib.sha256(content).hexdigest(),
-        "version": version("lidar-sim2real"),
-        "submitted_frames_seed": seed,
-        "convention": model.detector.convention.model_dump(mode="json", exclude={"fitted_to"}),
-        "left_out": {path.name: reason for path, reason in guard.left_out.items()},
-        **model.provenance.model_dump(mode="json", exclude={"real_frames": {"__all__": {"sketch"}}}),
-    }
-    with storage.results(out, reversed(_ENTRY_RESULTS)) as staged:  # the zip is replaced last
-        (staged / "submission.zip").write_bytes(content)
-        (staged / "scores.json").write_bytes(json_bytes(result.scores))
-        (staged / "provenance.json").write_bytes(json_bytes(record))
-        write_report(staged, describe(submitted, truth, result, kit.test_frames, notes, record))
-    return Outcome([out / name for name in _ENTRY_RESULTS], result.summary(), notes)
 
 
 def _provenance_beside(submission: Path) -> dict[str, Any]:

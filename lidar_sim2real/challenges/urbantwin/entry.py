@@ -28,12 +28,13 @@ if TYPE_CHECKING:
 POINTS_PER_FRAME = 50_000  # what the organisers thin their frames to
 _RAYS_PER_FRAME = 120_000  # usually give more points than that
 V2X_NULL_SHARE = 0.31
-# V2X-Real has no class for riders, and counts them as pedestrians.
+# A track without a class for riders counts them as pedestrians, as V2X-Real does. Its vans are trucks.
 _STAND_INS: Mapping[str, tuple[Kind, ...]] = {
     **STAND_INS,
     "bicycle": ("motorcycle", "person"),
     "motorcycle": ("bicycle", "person"),
 }
+_V2X_STAND_INS: Mapping[str, tuple[Kind, ...]] = {**_STAND_INS, "van": ("truck",)}
 
 
 def convention_of(track: Track) -> str:
@@ -44,7 +45,7 @@ def for_track(simulation: Simulation, track: Track) -> Simulation:
     """With the track's range and, for V2X-Real, its sensor and labels in place of LUMPI's."""
     simulation = simulation.replace(site=simulation.site.replace(bounds_m=track.point_cloud_range))
     if track.is_v2x_real and simulation.sensor == Rig.load("lumpi"):
-        simulation = simulation.replace(sensor=Rig.load("ouster").replace(mount="fixed"))
+        simulation = simulation.replace(sensor="v2x_real")
     if track.is_v2x_real and simulation.labels.preset_name() == "lumpi":
         simulation = simulation.replace(labels="v2x_real")
     return simulation
@@ -117,13 +118,17 @@ def detect_test_frames(detector: "Detector", kit: Kit, track: Track) -> tuple[di
 
 
 def in_track_classes(boxes: Boxes, track: Track) -> Boxes:
-    return predictions_in(boxes, track.class_names, _STAND_INS)
+    return predictions_in(boxes, track.class_names, _stand_ins(track))
+
+
+def _stand_ins(track: Track) -> Mapping[str, tuple[Kind, ...]]:
+    return _V2X_STAND_INS if track.is_v2x_real else _STAND_INS
 
 
 def class_notes(class_kinds: Mapping[str, str], track: Track) -> list[str]:
     """How a detector's classes are renamed for this track. A detector that has none of them is refused."""
     track_kinds = {name: kind_of(name) for name in track.class_names}
-    names = {name: class_for(name, kind, track_kinds, _STAND_INS) for name, kind in class_kinds.items()}
+    names = {name: class_for(name, kind, track_kinds, _stand_ins(track)) for name, kind in class_kinds.items()}
     if not any(names.values()):
         raise InputError(f"The detector's classes, {list(names)}, have no match in the kit's, {track.class_names}.")
     changed = [f"{old} as {new or 'nothing'}" for old, new in names.items() if old.lower() != (new or "").lower()]

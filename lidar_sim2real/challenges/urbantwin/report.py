@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lidar_sim2real.challenges.urbantwin.advice import unmeasured_parts
 from lidar_sim2real.challenges.urbantwin.score import (
     DETECTION_WEIGHT,
     REALISM_WEIGHT,
@@ -67,7 +68,7 @@ def describe(
 
 def lost_points(result: Result, track: Track) -> dict[str, float]:
     """How the gap to a combined score of 1 divides among the distances and the classes."""
-    lost: dict[str, float] = {}
+    lost = {f"{part}: unmeasured, so up to": weight for part, weight in unmeasured_parts(result.scores).items()}
     if result.scores.get("score_realism") is not None:
         terms = realism_terms(result.scores, track)
         lost |= {f"Realism: {name}": REALISM_WEIGHT * (1 - term) / len(terms) for name, term in terms.items()}

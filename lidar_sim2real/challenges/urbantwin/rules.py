@@ -1,11 +1,12 @@
 """What the rules ask of a checkpoint and of a reference, beyond the guard's own checks."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from lidar_sim2real.challenges.urbantwin.entry import convention_of
+from lidar_sim2real.conventions.config import LabelConvention
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.archive import exists
 from lidar_sim2real.formats.clouds import frame_name, read_cloud
@@ -14,12 +15,15 @@ from lidar_sim2real.formats.predictions import read_predictions
 from lidar_sim2real.guard.content import KnownFrames
 from lidar_sim2real.guard.guard import Guard
 from lidar_sim2real.guard.provenance import InputFile, Provenance
+from lidar_sim2real.kinds import kind_of
 from lidar_sim2real.simulation.config import Simulation
 from lidar_sim2real.simulation.twin import store
 
 if TYPE_CHECKING:
     from lidar_sim2real.detection.detector import Detector
 
+SHIPPED = "lumpi"
+SWEEP_ADVICE = "Give a reference= of permitted frames."
 _DUMMY_FOLDER = "reference_data_dummy"
 
 
@@ -28,6 +32,21 @@ class AllowedModel:
     detector: "Detector"
     provenance: Provenance
     simulation: Simulation  # what made the training data, and so makes the submitted frames
+    files: Sequence[Path]  # the checkpoints
+
+    def beside_shipped(self) -> tuple["Detector", "Detector | None"]:
+        """This detector and, unless it is that one, the shipped one: both with one view, and in this convention."""
+        from lidar_sim2real.detection.detector import Detector
+        from lidar_sim2real.training.checkpoint import find_checkpoint
+
+        is_shipped = list(self.files) == [find_checkpoint(SHIPPED)]
+        shipped = None if is_shipped else Detector.load(SHIPPED, convention=self.detector.convention)
+        return self.detector.with_one_view(), shipped
+
+    def fitted(self, convention: LabelConvention) -> Self:
+        """With a convention that was fitted to admitted frames."""
+        detector = self.detector.redrawn(convention, "it was fitted to validation=")
+        return replace(self, detector=detector, provenance=self.provenance.including(detector.provenance))
 
 
 def load_allowed_model(
@@ -40,14 +59,24 @@ def load_allowed_model(
 ) -> AllowedModel:
     """Refuses checkpoints that the rules don't allow. Of several, the first one's generator counts."""
     from lidar_sim2real.detection.detector import Detector
-    from lidar_sim2real.training.checkpoint import find_checkpoint
+    from lidar_sim2real.training.checkpoint import are_shipped, find_checkpoint
 
     detector = Detector.load(checkpoints, thorough, packages=packages, convention=convention)
     detector = detector.for_data(convention_of(track), "the challenge")
+    # Whatever these have learnt, it is not the track's own labels.
+    is_foreign = are_shipped(checkpoints) or (track.is_v2x_real and set(detector.classes) != set(track.class_names))
+    if guard.kit and not convention and is_foreign and _has_its_conventions_classes(track):
+        detector = detector.redrawn(convention_of(track), "the challenge brings it")
     shipped = [name for checkpoint in checkpoints for name in shipped_ancestors(checkpoint)]
     provenance = detector.provenance.including(Provenance(shipped_checkpoints=shipped))
     guard.check_entry(provenance, "The checkpoint")
-    return AllowedModel(detector, provenance, _training_simulation(provenance, find_checkpoint(checkpoints[0]), guard))
+    files = [find_checkpoint(checkpoint) for checkpoint in checkpoints]
+    return AllowedModel(detector, provenance, _training_simulation(provenance, files[0], guard), files)
+
+
+def _has_its_conventions_classes(track: Track) -> bool:
+    """Another track with UrbanTwin's rules may not."""
+    return set(filter(kind_of, track.class_names)) == set(LabelConvention.load(convention_of(track)).classes())
 
 
 def shipped_ancestors(checkpoint: str | Path, seen: frozenset[Path] = frozenset()) -> list[str]:

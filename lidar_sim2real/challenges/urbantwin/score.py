@@ -40,7 +40,7 @@ def score_entry(submission: Submission, reference: Reference) -> Result:
     track = reference.track
     notes = list(submission.notes)
     labels = read_predictions(reference.labels, scored=False) if reference.labels else {}
-    pairs = _pairs_by_class(submission.predictions, labels, track.class_names)
+    pairs = pairs_by_class(submission.predictions, labels, track.class_names)
     if not pairs and not reference.frames:
         raise InputError("The reference has neither labels in detection_gt.json nor frames in realism_reference/.")
     rankings = {name: rank(frames, 0.5) for name, frames in pairs.items()}
@@ -89,7 +89,7 @@ def realism_terms(distances: Mapping[str, float | None], track: Track) -> dict[s
     }
 
 
-def _pairs_by_class(
+def pairs_by_class(
     predictions: Mapping[str, Boxes], labels: Mapping[str, Boxes], classes: Sequence[str]
 ) -> dict[str, list[tuple[Boxes, Boxes]]]:
     """Predictions and labels frame by frame, in the label file's order, for each class that has labels."""

@@ -3,6 +3,7 @@
 import logging
 from pathlib import Path
 
+from lidar_sim2real.challenges.urbantwin.duration import say_duration
 from lidar_sim2real.challenges.urbantwin.entry import convention_of, for_track
 from lidar_sim2real.challenges.urbantwin.rules import shipped_ancestors
 from lidar_sim2real.detection.experiment import DetectionExperiment
@@ -37,6 +38,10 @@ def train_for_track(
             log.warning("%s is not your own work, so the declaration will not be signed.", experiment.start_from)
 
     simulation = for_track(experiment.simulation, track)
+    if track.is_v2x_real and experiment.densities == DetectionExperiment.load("lumpi").densities:
+        # Those thin five sensors' points. V2X-Real's one sensor keeps most of its own.
+        experiment = experiment.replace(densities=[1], validation=experiment.validation.replace(densities=None))
+    say_duration(experiment.replace(simulation=simulation), out / "training")
     notes = []
     if real:
         fitted = fit_twin(real, guard, simulation.sensor, track.point_cloud_range, seed, reuse_from=out / "twin")

@@ -8,6 +8,7 @@ import numpy as np
 from lidar_sim2real import progress
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.clouds import FrameFile
+from lidar_sim2real.formats.v2x_real import of_the_tracks_sensor
 from lidar_sim2real.geometry.levelling import Levelling, find_levelling
 from lidar_sim2real.geometry.plausibility import ImplausiblePoints
 from lidar_sim2real.geometry.points import Bounds, crop, within, without_null_returns
@@ -43,6 +44,7 @@ def read_site(
     files: Sequence[FrameFile], guard: Guard, range_m: Bounds | None, use: Use
 ) -> tuple[SiteFrames, dict[FrameFile, RealFrame]]:
     """A sample of the frames that the guard admits, and the record of each admitted file."""
+    files = of_the_tracks_sensor(files)
     by_path = {file.path: file for file in files}
     records = {}
 
