@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lidar_sim2real.challenges.apollo import files
+from lidar_sim2real.challenges.apollo import files, rules
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats import apollo, levelling, predictions
 from lidar_sim2real.formats.clouds import FrameFile, find_frames
@@ -52,7 +52,7 @@ class ResultFolder:
 
     def write(self, staged: Path, found: list["Detections"]) -> list[str]:
         """Returns notes for the user."""
-        results = shaped_like(self._sequences, (as_results(frame.boxes) for frame in found))
+        results = shaped_like(self._sequences, (rules.within_limit(as_results(frame.boxes)) for frame in found))
         files.write_results(staged, apollo.DETECTIONS, results)
         files.write_levellings(staged, shaped_like(self._sequences, (frame.levelling for frame in found)))
         return [found_note(each_frame(results)), *files.unscored_notes(results)]

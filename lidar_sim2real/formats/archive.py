@@ -54,6 +54,11 @@ def list_files(source: str | Path) -> list[Path]:
     return sorted(found, key=lambda path: (natural_key(path), path))
 
 
+def in_zips(files: Iterable[Path]) -> list[Path]:
+    """Every file in those of `files` that are zips on disk, as a data set that comes in parts has them."""
+    return [inner for path in files if path.suffix.lower() == ".zip" and path.is_file() for inner in list_files(path)]
+
+
 def shallowest(paths: Iterable[Path]) -> list[Path]:
     paths = list(paths)
     depth = min((len(path.parts) for path in paths), default=0)

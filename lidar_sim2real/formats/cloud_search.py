@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lidar_sim2real.errors import InputError
-from lidar_sim2real.formats.archive import list_files, read_bytes
+from lidar_sim2real.formats.archive import in_zips, list_files, read_bytes
 from lidar_sim2real.formats.bag_storage import ending_of
 
 SUFFIXES = (".bin", ".npy", ".pcd", ".ply")
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 def find_cloud_files(source: str | Path) -> list[Path]:
-    """The clouds in and below a folder or zip, or its bags, in natural order; or one file."""
+    """The clouds in and below a folder or zip, or its bags, or else its zips' clouds, in natural order; or one file."""
     files = list_files(source)
     is_one_file = files == [Path(source)]
     if is_one_file and files[0].suffix.lower() in TEXT_SUFFIXES:
@@ -38,7 +38,7 @@ def find_cloud_files(source: str | Path) -> list[Path]:
         return bags
     if bags:
         log.warning("Using the %s files of %s, and not %s.", others[0].suffix, source, bags[0].name)
-    if clouds := clouds_among(files, Path(source)):
+    if clouds := clouds_among(files, Path(source)) or _ending_in(in_zips(files), SUFFIXES):
         return clouds
     if captures := _ending_in(files, PCAP_SUFFIXES):
         raise pcap_error(captures[0])

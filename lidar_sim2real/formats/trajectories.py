@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from lidar_sim2real.errors import InputError
-from lidar_sim2real.formats.archive import exists, list_files
+from lidar_sim2real.formats.archive import exists, in_zips, list_files
 from lidar_sim2real.formats.bag_storage import ending_of
+from lidar_sim2real.formats.cloud_search import SUFFIXES
 from lidar_sim2real.formats.frame_ids import FrameId, frame_numbers
 from lidar_sim2real.formats.sequences import by_sequence, sequence_of
 from lidar_sim2real.formats.text import Row, read_rows
@@ -38,9 +39,15 @@ class Trajectory:
 
 def read_trajectories(source: str | Path) -> dict[str, Trajectory]:
     """By sequence: from a `233_pose.txt` for each frame, or from one file with a line for each. There may be none."""
+    files = list(filterfalse(ending_of, list_files(source)))
+    is_in_parts = not any(path.suffix.lower() in SUFFIXES for path in files)
+    return _trajectories_in(files, source) or (_trajectories_in(in_zips(files), source) if is_in_parts else {})
+
+
+def _trajectories_in(files: list[Path], source: str | Path) -> dict[str, Trajectory]:
     per_frame = []
     found: list[tuple[str, Trajectory]] = []
-    for path in filterfalse(ending_of, list_files(source)):
+    for path in files:
         is_text = path.suffix.lower() == ".txt"
         if is_text and (own := _FRAME_FILE.fullmatch(path.stem)) and path != Path(source):
             per_frame.append((path, sequence_of(path), FrameId(own[1]), _only_row(path)))

@@ -11,8 +11,9 @@ from bag_files import write_bag
 from PIL import Image
 
 from lidar_sim2real import detect, score, simulate, submit, track, validate
-from lidar_sim2real.challenges.apollo import files
+from lidar_sim2real.challenges.apollo import files, rules
 from lidar_sim2real.errors import InputError
+from lidar_sim2real.formats.archive import zip_bytes
 from lidar_sim2real.formats.clouds import read_cloud
 from lidar_sim2real.formats.levelling import levelling_bytes
 from lidar_sim2real.formats.predictions import predictions_bytes
@@ -100,6 +101,26 @@ def test_validate_scores_lumpis_classes_and_leaves_out_its_forbidden_frames(tmp_
     assert list(outcome.scores)[:3] == ["mAP", "AP_Car", "mAP_iou50"] and outcome.scores["mAP"] > 0.2
     notes = " ".join(outcome.notes)
     assert notes.startswith("1 frame, ") and "lumpi layout" in notes and "006498" in notes
+
+
+def test_an_entry_reads_zips_from_one_folder_and_fits_its_boxes_to_labels(simulated, tmp_path, monkeypatch):
+    scans = sorted(simulated.rglob("*.bin")) or sorted(simulated.rglob("*.pcd"))
+    parts = {f"test_{number}.zip": [scan] for number, scan in enumerate(scans, 1)}
+    (tmp_path / "test").mkdir()
+    for name, paths in (parts | {"pose.zip": list(simulated.rglob("*_pose.txt"))}).items():
+        content = {f"{name[:-4]}/{path.parent.name}/{path.name}": path.read_bytes() for path in paths}
+        (tmp_path / "test" / name).write_bytes(zip_bytes(content))
+    monkeypatch.setattr(rules, "MOST_RESULTS", 4)
+    options = {"challenge": "apollo", "frames": tmp_path / "test", "reference": simulated, "out": tmp_path / "out"}
+
+    notes = " ".join(submit(**options).notes)
+    assert "the convention apollo" in notes and "estimated" not in notes
+    assert [len(path.read_text().splitlines()) for path in (tmp_path / "out/detection_result").rglob("*.txt")] == [
+        4
+    ] * 3
+    notes = " ".join(submit(**options, validation=simulated).notes)
+    assert "fitted to validation=" in notes and "flatter" in notes
+    assert (tmp_path / "out/calibration/convention.yaml").exists()
 
 
 def test_a_second_class_is_not_a_second_vehicle():

@@ -12,13 +12,26 @@ from lidar_sim2real.challenges.apollo.score import labels_for, read_reference, s
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats import apollo, levelling
 from lidar_sim2real.formats.clouds import FrameFile
+from lidar_sim2real.formats.frame_ids import FrameId
 from lidar_sim2real.formats.recordings import by_recording, find_trajectories, open_recordings, recording_notes
-from lidar_sim2real.formats.sequences import BySequence, each_frame, find_sequences, named_like, shaped_like
+from lidar_sim2real.formats.sequences import (
+    BySequence,
+    Frames,
+    each_frame,
+    find_sequences,
+    frame_keys,
+    named_like,
+    sequence_of,
+    shaped_like,
+)
 from lidar_sim2real.formats.text import json_bytes
+from lidar_sim2real.guard.labelled import LabelledSet
 from lidar_sim2real.metrics.contest import as_results
 from lidar_sim2real.outcome import Outcome
-from lidar_sim2real.report.notes import found_note, refusal_notes
+from lidar_sim2real.report.calibration import calibrate_detector
+from lidar_sim2real.report.notes import counted, found_note, refusal_notes
 from lidar_sim2real.report.page import Report, write_report
+from lidar_sim2real.report.tables import format_cell
 from lidar_sim2real.tracking.config import Tracking
 from lidar_sim2real.tracking.recordings import track_recordings
 from lidar_sim2real.tracking.sensor_motion import with_poses
@@ -30,6 +43,7 @@ if TYPE_CHECKING:
 _SUMMARIES = (files.SCORES, "report.html")
 _PROVENANCE = "provenance.json"
 _ENTRY = (*files.DETECTION_FILES, *files.TRACK_FILES, levelling.FILE_NAME, _PROVENANCE, *_SUMMARIES)
+_FITTED_FRAMES = 100
 _MOST_ODD_SHARE = 0.02  # of a sequence's frames: a passing lorry may cover the sensor
 
 
@@ -38,6 +52,7 @@ def build_entry(
     poses: str | Path | None,
     checkpoint: str | Path | Sequence[str | Path],
     convention: str | Path | None,
+    validation: str | Path | None,
     reference: str | Path | None,
     thorough: bool,
     columns: int | None,
@@ -52,17 +67,19 @@ def build_entry(
     recordings = open_recordings(sequences, poses, settings.rate_hz)
     clouds = by_recording(sequences, recordings)
     labels = labels_for(recordings, sequences, reference) if reference else None
+    labelled = LabelledSet(validation, None, "label_statistics", columns, _FITTED_FRAMES) if validation else None
 
-    from lidar_sim2real.detection.detector import Detector
-
-    detector = Detector.load(checkpoint, thorough, convention=convention).for_data("apollo", "challenge=apollo")
+    detector = _load_detector(checkpoint, convention, thorough)
+    fitting_notes: list[str] = []
+    if labelled:
+        detector, fitting_notes = _fitted(detector, labelled, labels or {}, out / "calibration")
     first_cloud = each_frame(clouds)[0]
     (first,) = detector.detect_each([first_cloud], FrameFile.read)
     Tracker().update(as_results(first.boxes))  # compiles, before the clock starts
 
     started_s = time.perf_counter()
     found = each_frame(_detect(detector, clouds))
-    detections = shaped_like(clouds, (as_results(frame.boxes) for frame in found))
+    detections = shaped_like(clouds, (rules.within_limit(as_results(frame.boxes)) for frame in found))
     levellings = shaped_like(clouds, (frame.levelling for frame in found))
     recordings = {name: with_poses(each, clouds[name], detections[name]) for name, each in recordings.items()}
     tracks = track_recordings(recordings, detections, settings, levellings)
@@ -77,6 +94,7 @@ def build_entry(
         notes = [
             found_note(each_frame(detections)),
             detector.convention_note,
+            *fitting_notes,
             *refusal_notes(frame.refusal for frame in found),
             *files.unscored_notes(detections),
             rules.rate_note(rate_hz),
@@ -110,6 +128,30 @@ def score_entry(submission: Path, reference: Path, out: Path) -> Outcome:
     with storage.results(out, _SUMMARIES) as staged:
         _write_summaries(staged, report.with_errors(page, scoring))
     return Outcome([out / name for name in _SUMMARIES], scoring.scores, notes)
+
+
+def _load_detector(
+    checkpoint: str | Path | Sequence[str | Path], convention: str | Path | None, thorough: bool
+) -> "Detector":
+    """A user's network keeps the boxes that it has learnt, which may be the contest's own."""
+    from lidar_sim2real.detection.detector import Detector
+    from lidar_sim2real.training.checkpoint import are_shipped
+
+    detector = Detector.load(checkpoint, thorough, convention=convention)
+    if not convention and are_shipped(checkpoint):
+        return detector.redrawn("apollo", "challenge=apollo brings it")
+    return detector.for_data("apollo", "challenge=apollo")
+
+
+def _fitted(detector: "Detector", labelled: LabelledSet, scored: Frames, out: Path) -> tuple["Detector", list[str]]:
+    """The detector in a convention fitted to the labels, as by `calibrate`, and notes."""
+    fit = calibrate_detector(detector, labelled, out)
+    before, after = (format_cell(fit.scores[name]) for name in ("mAP_iou50_before", "mAP_iou50"))
+    notes = [f"On {counted(len(labelled), 'frame')} of validation=, fitting took mAP from {before} to {after}."]
+    fitted_on = {(sequence_of(file.frame.path), FrameId(file.frame.name)) for file in labelled.files}
+    if fitted_on.intersection(frame_keys(scored)):
+        notes.append("The scores flatter the entry: some of their frames are those that the convention was fitted to.")
+    return detector.redrawn(fit.written[0], "it was fitted to validation="), notes
 
 
 def _write_summaries(staged: Path, page: Report) -> None:

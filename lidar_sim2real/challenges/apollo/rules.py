@@ -1,7 +1,10 @@
 """What the contest asks of an entry, and what its baseline scored."""
 
+from lidar_sim2real.geometry.boxes import Boxes
+
 TITLE = "Apollo detection and tracking"
 REQUIRED_RATE_HZ = 8
+MOST_RESULTS = 255  # in a frame, for ApolloScape's scorer
 DETECTION_POINTS = 80
 TRACKING_POINTS = 20
 BASELINE = {
@@ -18,6 +21,11 @@ BASELINE_NOTE = (
     + ", ".join(f"{name} {value:g}" for name, value in BASELINE.items())
     + "."
 )
+
+
+def within_limit(results: Boxes) -> Boxes:
+    """The surest, if a frame has too many."""
+    return results if len(results) <= MOST_RESULTS else results.by_score()[:MOST_RESULTS]
 
 
 def rate_note(rate_hz: float) -> str:
