@@ -15,6 +15,7 @@ from lidar_sim2real.challenges.urbantwin.health import COVERING_SCORE
 from lidar_sim2real.challenges.urbantwin.post_processing import PostProcessing
 from lidar_sim2real.challenges.urbantwin.score import pairs_by_class
 from lidar_sim2real.challenges.urbantwin.site import RealSite, thinned_like_the_kit
+from lidar_sim2real.conventions.config import LabelConvention
 from lidar_sim2real.formats.clouds import find_frames
 from lidar_sim2real.formats.lumpi import SCORED_CLASSES
 from lidar_sim2real.geometry.boxes import Boxes
@@ -107,7 +108,7 @@ def main() -> None:
     parser.add_argument("--checkpoint", default="lumpi")
     parser.add_argument("--scenes", type=int, default=4)
     options = parser.parse_args()
-    detector = Detector.load(options.checkpoint, thorough=True, convention="lumpi")
+    detector = Detector.load(options.checkpoint, thorough=True, convention=LabelConvention.load("lumpi"))
     simulated(detector, options.scenes)
     real(detector, options.data / "lumpi" / "frames")
 
