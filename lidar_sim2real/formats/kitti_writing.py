@@ -3,7 +3,7 @@
 import numpy as np
 
 from lidar_sim2real.formats.kitti import USUAL_IMAGE_SIZE
-from lidar_sim2real.geometry.boxes import Boxes, footprints, wrap_angle
+from lidar_sim2real.geometry.boxes import Boxes, box_corners, wrap_angle
 from lidar_sim2real.geometry.poses import transform_points
 from lidar_sim2real.geometry.projection import Camera
 
@@ -50,8 +50,7 @@ def label_bytes(boxes: Boxes) -> bytes:
 
 def _image_boxes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(N, 4) left, top, right and bottom within the image, and (N,) the share of each that lies outside it."""
-    heights = values[:, 2:3] + values[:, 5:6] * np.repeat([-0.5, 0.5], 4)
-    pixels, depths = _CAMERA.project(np.dstack([np.tile(footprints(values), (1, 2, 1)), heights]))
+    pixels, depths = _CAMERA.project(box_corners(values))
     whole = np.hstack([pixels.min(axis=1), pixels.max(axis=1)])
     inside = whole.clip(0, [_WIDTH - 1, _HEIGHT - 1] * 2) * (depths > 0).all(axis=1, keepdims=True)
     whole_area, inside_area = (np.prod(box[:, 2:] - box[:, :2], axis=1) for box in (whole, inside))

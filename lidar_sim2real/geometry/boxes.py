@@ -116,3 +116,9 @@ def footprints(values: np.ndarray) -> np.ndarray:
     cos, sin = np.cos(values[:, 6:7]), np.sin(values[:, 6:7])
     turned = np.stack([half[..., 0] * cos - half[..., 1] * sin, half[..., 0] * sin + half[..., 1] * cos], axis=-1)
     return turned + values[:, None, :2]
+
+
+def box_corners(values: np.ndarray) -> np.ndarray:
+    """(N, 8, 3) corners of (N, 7) boxes: their `footprints` at the bottom, and then at the top."""
+    heights = values[:, 2:3] + values[:, 5:6] * np.repeat([-0.5, 0.5], 4)
+    return np.dstack([np.tile(footprints(values), (1, 2, 1)), heights])

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from lidar_sim2real.geometry.boxes import footprints
+from lidar_sim2real.geometry.boxes import box_corners
 
 _NEAREST_M = 0.1
 _CORNER_PAIRS = np.array(list(combinations(range(8), 2))).T
@@ -24,8 +24,7 @@ class Camera:
 
     def image_boxes(self, boxes: np.ndarray) -> np.ndarray:
         """(N, 4) left, top, right, bottom around what the image shows of (N, 7) boxes. Zeros where that is nothing."""
-        heights = boxes[:, 2:3] + boxes[:, 5:6] * np.repeat([-0.5, 0.5], 4)
-        corners = np.dstack([np.tile(footprints(boxes), (1, 2, 1)), heights])
+        corners = box_corners(boxes)
         # A box that reaches behind the camera is cut off where the lines between its corners come too near.
         first, second = corners[:, _CORNER_PAIRS[0]], corners[:, _CORNER_PAIRS[1]]
         margins = self.project(corners)[1] - _NEAREST_M

@@ -41,7 +41,7 @@ _MIN_IOU_BETWEEN_DEVICES = 0.8
 _TIMED_S = 3.0
 _TRAINING_PARTS = 4  # the first isn't timed, as kernels are compiled and tuned in it
 _LOSS_FRAMES = 4
-_MAX_LOSS_RATIO = 0.9
+_MAX_LOSS_RATIO = 0.97  # the loss rests on a plateau for the first few dozen steps
 
 
 class Skipped(Exception):

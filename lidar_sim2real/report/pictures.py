@@ -107,12 +107,6 @@ def extent_of(content: FrameContent) -> tuple[float, float, float, float]:
     return float(left), float(bottom), float(right), float(top)
 
 
-def corners_of(boxes: Boxes) -> np.ndarray:
-    """(N, 8, 3): the footprint's corners at the bottom, then at the top."""
-    heights = boxes.values[:, 2:3] + boxes.values[:, 5:6] * np.repeat([-0.5, 0.5], 4)
-    return np.concatenate([np.tile(footprints(boxes.values), (1, 2, 1)), heights[..., None]], axis=-1)
-
-
 def height_colours(points: np.ndarray) -> np.ndarray:
     """(N, 3) uint8: dark on the ground, light above it."""
     above_ground_m = points[:, 2] - (np.quantile(points[:, 2], 0.15) if len(points) else 0)

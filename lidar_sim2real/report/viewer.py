@@ -11,7 +11,8 @@ import numpy as np
 
 from lidar_sim2real import extras
 from lidar_sim2real.errors import InputError
-from lidar_sim2real.report.pictures import BACKGROUND, FrameContent, corners_of, extent_of, height_colours
+from lidar_sim2real.geometry.boxes import box_corners
+from lidar_sim2real.report.pictures import BACKGROUND, FrameContent, extent_of, height_colours
 
 KEYS = "Right or N: next frame. Left or B: back. Home, End: first, last. Space: play or pause. Q: close."
 
@@ -94,7 +95,7 @@ class Viewer:
         for boxes, colours in content.coloured_boxes():
             edges = (_EDGES + 8 * np.arange(len(boxes))[:, None, None]).reshape(-1, 2).astype(np.int32)
             lines = geometry.LineSet(
-                utility.Vector3dVector(corners_of(boxes).reshape(-1, 3)), utility.Vector2iVector(edges)
+                utility.Vector3dVector(box_corners(boxes.values).reshape(-1, 3)), utility.Vector2iVector(edges)
             )
             lines.colors = utility.Vector3dVector(np.reshape(colours, (-1, 3)).repeat(len(_EDGES), axis=0) / 255)
             shapes.append(lines)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from lidar_sim2real import extras
 from lidar_sim2real.errors import InputError
+from lidar_sim2real.geometry.boxes import box_corners
 from lidar_sim2real.recording import open_run
 from lidar_sim2real.settings import Preset
 
@@ -78,13 +79,13 @@ def log_pictures(pictures: Sequence["Picture"]) -> None:
 def _point_cloud(content: "FrameContent") -> dict[str, Any]:
     import numpy as np
 
-    from lidar_sim2real.report.pictures import corners_of, height_colours
+    from lidar_sim2real.report.pictures import height_colours
 
     points = content.points[:: -(-len(content.points) // MOST_POINTS_IN_A_SCENE), :3]
     boxes = [
         {"corners": corners.tolist(), "label": name, "color": list(colour)}
         for drawn, colours in content.coloured_boxes()
-        for corners, name, colour in zip(corners_of(drawn), drawn.names.tolist(), colours, strict=True)
+        for corners, name, colour in zip(box_corners(drawn.values), drawn.names.tolist(), colours, strict=True)
     ]
     coloured = np.hstack([points.astype(float).round(3), height_colours(points)])
     return {"type": "lidar/beta", "points": coloured, "boxes": np.array(boxes)}

@@ -97,7 +97,8 @@ def test_ray_drop_and_glass_each_cost_points():
 def test_sequences_move_as_their_velocities_say():
     errors = []
     speeds = []
-    for first, second in pairwise(Generator(Simulation(site="street")).sequence(1, 6, 10, density=0.2)):
+    generator = Generator(Simulation(site="street", labels="physical"))
+    for first, second in pairwise(generator.sequence(1, 6, 10, density=0.2)):
         before, after = (frame.boxes.transformed(frame.pose) for frame in (first, second))
         _, rows, next_rows = np.intersect1d(before.ids, after.ids, return_indices=True)
         errors += list((after.values[next_rows, :2] - before.values[rows, :2]) * 10 - before.velocities[rows, :2])

@@ -109,13 +109,13 @@ def job_of(tmp_path, monkeypatch):
 
 
 def test_a_detector_learns_to_find_cars_in_unseen_scenes(tmp_path):
-    settings = {"frames_per_scene": 12, "batch_size": 2, "steps": 200, "learning_rate": 0.01, "densities": [0.4]}
+    settings = {"frames_per_scene": 12, "batch_size": 2, "steps": 300, "learning_rate": 0.01, "densities": [0.4]}
     model = {"backbone": "sparse_unet", "widths": [32, 32, 32], "refiner_widths": None, "reach_m": 30}
     validation = {"frames": 24, "curve_share": 1, "range_m": 25, "min_iou": 0.4}
-    trainer = {"workers": 0, "threads": 1, "val_check_interval": 101}
+    trainer = {"workers": 0, "threads": 1, "val_check_interval": 151}
     scores = train(tiny(**settings, model=model, validation=validation, trainer=trainer), out=tmp_path).scores
     assert scores["val/AP_Car"] > 0.15  # an untrained one has under 0.001
-    assert list(curve(tmp_path, "val/AP_Car")) == [101, 200]
+    assert list(curve(tmp_path, "val/AP_Car")) == [151, 300]
     assert scores["val/mAP_64_beams"] == scores["val/mAP"]
     assert scores["val/mAP_0_to_15m"] > 0
     assert scores["val/AP_Car_iou70"] < scores["val/AP_Car"]
@@ -172,7 +172,7 @@ def test_the_key_follows_what_decides_the_weights_and_nothing_else(job_of, mine,
 
     assert is_kept_after_editing(
         "metrics.contest.all_point_ap",
-        "detection.validation._standard_error",
+        "detection.validation._other_measures",
         "training.callbacks.LossCurves._log_losses",
         "report.page.write_report",
         "tracking.tracker.Tracker",
