@@ -1,5 +1,5 @@
 # @package _global_
-# The shipped detector for roadside rigs. LUMPI's test frames keep about a quarter of their points.
+# The detector for roadside rigs. LUMPI's test frames keep about a quarter of their points.
 defaults:
   - override /model: sparse_unet_roadside
   - override /site@simulation.site: lumpi

@@ -1,5 +1,5 @@
 # @package _global_
-# The shipped detector for a sensor on a vehicle.
+# The detector for a sensor on a vehicle.
 defaults:
   - override /model: sparse_unet
   - override /site@simulation.site: street

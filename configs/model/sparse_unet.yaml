@@ -18,5 +18,5 @@ post_processing:
   faint_quality: 0.12
   faint_share: 0.25
   # The share of boxes of each quality that reach IoU 0.5, in simulation.
-  score_curve: [[0, 0], [0.1, 0.06], [0.35, 0.56], [0.55, 0.82], [0.7, 0.95], [1, 1]]
+  score_curve: [[0, 0], [0.14, 0.08], [0.25, 0.27], [0.5, 0.78], [0.65, 0.94], [1, 1]]
   confusable_classes: [[Car, SmallVan, Van, Truck, Bus], [Bicycle, Motorcycle]]

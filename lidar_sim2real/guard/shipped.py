@@ -8,7 +8,12 @@ import numpy as np
 from lidar_sim2real.guard.provenance import Provenance
 
 # Of every release: copies of an earlier one's checkpoints are still not their user's own work.
-SHIPPED_WEIGHTS = {"2ded8c1e504cbc90": "flow", "c46fc82a426b9c5f": "lumpi", "f8965a3b43b3fb12": "street"}
+SHIPPED_WEIGHTS = {
+    "2ded8c1e504cbc90": "flow",
+    "c46fc82a426b9c5f": "lumpi",
+    "f8965a3b43b3fb12": "street",
+    "b950e4a4ce8a964e": "street",
+}
 
 
 def fingerprint(weights: Iterable[np.ndarray]) -> str:

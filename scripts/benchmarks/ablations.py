@@ -21,14 +21,11 @@ def experiments() -> dict[str, DetectionExperiment]:
     def site(**changes: object) -> DetectionExperiment:
         return quick.replace(simulation=simulation.replace(site=simulation.site.replace(**changes)))
 
-    true_sizes = {kind: rule.replace(size_m=None) for kind, rule in simulation.labels.kinds.items()}
-    plain = simulation.replace(labels=simulation.labels.replace(kinds=true_sizes))
     return {
         "quick": quick,
         "pointpillars": DetectionExperiment.load("baseline_pointpillars"),
         "second": DetectionExperiment.load("baseline_second"),
         "no_clutter": site(clutter=0),
-        "true_sizes": quick.replace(simulation=plain),
         "solid_surfaces": site(glass=False, porous_plants=False, ray_drop=False),
         "another_seed": quick.replace(seed=1),
     }
