@@ -123,8 +123,8 @@ class _Matching:
         ious = self.ious[:, self.eligible]
         hits = np.zeros(ious.shape[1])
         counted = np.ones(ious.shape[1])
-        is_matchinged = (np.count_nonzero(ious, axis=0) > 1).any() or (np.count_nonzero(ious, axis=1) > 1).any()
-        if not is_matchinged:
+        is_contested = (np.count_nonzero(ious, axis=0) > 1).any() or (np.count_nonzero(ious, axis=1) > 1).any()
+        if not is_contested:
             labels, results = np.nonzero(ious)
             hits[results] = counted[results] = self.counted[labels]
             return hits, counted

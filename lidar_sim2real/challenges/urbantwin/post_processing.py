@@ -96,9 +96,8 @@ def _with_buses_by_size(boxes: Boxes) -> Boxes:
     vehicles = replace(long[same.kept], scores=np.minimum(totals, 1.0))
     fits = _within(vehicles.values[:, 3], _BUS_LENGTH_M, _SIZE_ERRORS_M[0])
     fits *= _within(vehicles.values[:, 5], _BUS_HEIGHT_M, _SIZE_ERRORS_M[1])
-    as_detected = np.bincount(same.keepers, long.scores * (long.names == "Bus"), len(totals)) / np.maximum(
-        totals, 1e-12
-    )
+    bus_scores = np.bincount(same.keepers, long.scores * (long.names == "Bus"), len(totals))
+    as_detected = bus_scores / np.maximum(totals, 1e-12)
     buses = (as_detected + np.interp(fits, (0, 1), _BUS_SHARES)) / 2
     return Boxes.join([boxes[~is_long], _named(vehicles, "Bus", buses), _named(vehicles, "Truck", 1 - buses)])
 
