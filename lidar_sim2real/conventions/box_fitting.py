@@ -12,6 +12,7 @@ from lidar_sim2real.conventions.config import LabelConvention
 from lidar_sim2real.conventions.drawing import Drawing
 from lidar_sim2real.conventions.labelling import Learnt, Objects
 from lidar_sim2real.geometry.boxes import Boxes
+from lidar_sim2real.geometry.poses import turned
 from lidar_sim2real.kinds import CATEGORIES, KINDS, category_of
 
 FEWEST_PAIRS = 3  # of a category, for its boxes and scores to change at all
@@ -110,9 +111,7 @@ def _drawing(first: Drawing, table: np.ndarray) -> Drawing:
 
 def _faces(boxes: np.ndarray, references: np.ndarray) -> np.ndarray:
     """(N, 6) where the low and then the high faces of boxes lie, along the axes of the references in the same rows."""
-    cos, sin = np.cos(references[:, 6]), np.sin(references[:, 6])
-    dx, dy, dz = (boxes[:, :3] - references[:, :3]).T
-    centres = np.column_stack([dx * cos + dy * sin, dy * cos - dx * sin, dz])
+    centres = turned(boxes[:, :3] - references[:, :3], -references[:, 6])
     turns = boxes[:, 6:] - references[:, 6:]
     sizes = np.where(np.abs(np.sin(turns)) > np.abs(np.cos(turns)), boxes[:, [4, 3, 5]], boxes[:, 3:6])
     return np.hstack([centres - sizes / 2, centres + sizes / 2])

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from lidar_sim2real.conventions.config import LabelConvention, LabelRule, TypicalSizes
+from lidar_sim2real.geometry.poses import turned
 from lidar_sim2real.kinds import KINDS
 
 _THINNEST_M = 0.2
@@ -98,7 +99,5 @@ class Drawing:
         shifts += ((low + high) / 2 - shifts) * hug
         new_sizes += (np.maximum(high - low, _THINNEST_M) - new_sizes) * hug
 
-        cos, sin = np.cos(boxes[:, 6]), np.sin(boxes[:, 6])
-        along, across, up = shifts.T
-        moves = np.column_stack([along * cos - across * sin, along * sin + across * cos, up]) + self.offset_m
+        moves = turned(shifts, boxes[:, 6]) + self.offset_m
         return np.column_stack([boxes[:, :3] + moves, new_sizes, boxes[:, 6]])

@@ -54,3 +54,10 @@ def tilt_deg(direction: np.ndarray) -> float:
 def heading_of(pose: np.ndarray) -> float:
     """The part of the rotation that is about z, in radians."""
     return float(np.arctan2(pose[1, 0] - pose[0, 1], pose[0, 0] + pose[1, 1]))
+
+
+def turned(vectors: np.ndarray, angles: np.ndarray) -> np.ndarray:
+    """(N, 3) vectors, each turned about z by its one of (N,) angles."""
+    x, y, z = vectors.T
+    cos, sin = np.cos(angles), np.sin(angles)
+    return np.column_stack([x * cos - y * sin, x * sin + y * cos, z])

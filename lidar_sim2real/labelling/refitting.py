@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lidar_sim2real.geometry.poses import turned
 from lidar_sim2real.kinds import category_of
 from lidar_sim2real.labelling.gathering import GROUND_CLEARANCE_M, Gathered
 from lidar_sim2real.tracking.offline import Timeline, Track, bridged, path_of
@@ -86,9 +87,9 @@ def _towards_typical(sizes: np.ndarray, spanned: np.ndarray, tracks: Sequence[Tr
 def _refitted(track: Track, points: Gathered, size: np.ndarray, timeline: Timeline) -> Refitted:
     headings = track.path.headings
     detections = track.detections.copy()
-    detections[:, :3] += _turned(_shifts(track, points, size), headings)
+    detections[:, :3] += turned(_shifts(track, points, size), headings)
     path = path_of(detections, track.scores, track.kind, track.frames, timeline)
-    moves = _turned(path.places - track.path.places, -headings)
+    moves = turned(path.places - track.path.places, -headings)
     mean = np.average(np.nan_to_num(points.mean - moves), axis=0, weights=points.counts)
     span = np.array([-_most(moves - points.low, points), mean, _most(points.high - moves, points)])
     refitted = replace(track, size=size, detections=detections, path=path, confidence=_confidence(track, points))
@@ -98,7 +99,7 @@ def _refitted(track: Track, points: Gathered, size: np.ndarray, timeline: Timeli
 
 def _shifts(track: Track, points: Gathered, size: np.ndarray) -> np.ndarray:
     """(T, 3) how each detection's centre moves as it takes this size: the faces that points lie on stay put."""
-    centres = _turned(track.detections[:, :3] - track.path.places, -track.path.headings)
+    centres = turned(track.detections[:, :3] - track.path.places, -track.path.headings)
     detected = track.detections[:, 3:6]
     low_gaps = _distances(points.low - (centres - detected / 2), free_m=(0, 0, GROUND_CLEARANCE_M))
     high_gaps = _distances(centres + detected / 2 - points.high, free_m=(0, 0, 0))
@@ -121,9 +122,3 @@ def _is_seen(track: Track, points: Gathered) -> np.ndarray:
     """(T,). A vehicle that stands needs no detection, as long as there are points in its place."""
     is_expected = (track.scores >= _FAINT_SCORE) | (track.path.standing & (category_of(track.kind) == "vehicle"))
     return (track.scores >= _SURE_SCORE) | (is_expected & (points.counts >= _FEWEST_POINTS))
-
-
-def _turned(vectors: np.ndarray, angles: np.ndarray) -> np.ndarray:
-    """(T, 3) vectors, each turned about z by its angle."""
-    x, y, z = vectors.T
-    return np.column_stack([x * np.cos(angles) - y * np.sin(angles), x * np.sin(angles) + y * np.cos(angles), z])

@@ -23,7 +23,6 @@ from lidar_sim2real.geometry.levelling import Levelling, find_levelling
 from lidar_sim2real.geometry.points import crop
 from lidar_sim2real.geometry.poses import make_pose
 from lidar_sim2real.guard.provenance import RealFrame
-from lidar_sim2real.metrics import realism
 from lidar_sim2real.processes import SWEEP_VARIABLE
 from lidar_sim2real.simulation.config import Simulation
 from lidar_sim2real.simulation.generator import Generator
@@ -68,13 +67,8 @@ def declaration_in(outcome):
 
 
 @pytest.fixture(autouse=True)
-def _small_samples(monkeypatch):
+def _small_samples(monkeypatch, quick_checks):
     monkeypatch.setattr(demo, "FRAMES", 1)
-    monkeypatch.setattr(health, "SIMULATED_SCENES", 1)
-    monkeypatch.setattr(health, "FRAMES_PER_SCENE", 1)
-    monkeypatch.setattr(health, "REAL_FRAMES", 2)
-    monkeypatch.setattr(realism, "SAMPLE_POINTS", 300)
-    monkeypatch.setattr(realism, "BANDWIDTH_POINTS", 100)
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from lidar_sim2real import InputError, submit, twin
-from lidar_sim2real.challenges.urbantwin import entry, health, permitted_labels, report
+from lidar_sim2real.challenges.urbantwin import entry, permitted_labels, report
 from lidar_sim2real.challenges.urbantwin.submission import read_submission
 from lidar_sim2real.formats.archive import zip_bytes
 from lidar_sim2real.formats.kit import ENDPOINTS, Track
@@ -16,7 +16,6 @@ from lidar_sim2real.geometry.boxes import Boxes
 from lidar_sim2real.geometry.levelling import Levelling, find_levelling
 from lidar_sim2real.geometry.points import crop, without_null_returns
 from lidar_sim2real.geometry.poses import make_pose
-from lidar_sim2real.metrics import realism
 from lidar_sim2real.simulation.config import Rig, Simulation
 from lidar_sim2real.simulation.generator import Generator
 from lidar_sim2real.simulation.twin.store import load_twin
@@ -26,12 +25,7 @@ V2X_RANGE_M = (-24, -24, -8, 24, 24, 2)
 
 
 @pytest.fixture(autouse=True)
-def _small_samples(monkeypatch):
-    monkeypatch.setattr(health, "SIMULATED_SCENES", 1)
-    monkeypatch.setattr(health, "FRAMES_PER_SCENE", 1)
-    monkeypatch.setattr(health, "REAL_FRAMES", 2)
-    monkeypatch.setattr(realism, "SAMPLE_POINTS", 300)
-    monkeypatch.setattr(realism, "BANDWIDTH_POINTS", 100)
+def _small_samples(monkeypatch, quick_checks):
     monkeypatch.setattr(entry, "submitted_frames", lambda *_: [np.ones((10, 3), "<f4")] * 50)
     monkeypatch.setattr(report, "_pictures", lambda *_: [])
 
