@@ -31,6 +31,7 @@ class RoiGrid(NamedTuple):
     margin_m: float  # on all four sides
     below_m: float
     above_m: float
+    handedness: float = 1.0  # -1 mirrors the region about the box's length axis
 
 
 class Buckets(NamedTuple):
@@ -112,7 +113,7 @@ def _accumulate(buckets: Buckets, box: np.ndarray, grid: RoiGrid, sums: np.ndarr
         for point in range(starts[row * columns + first_column], starts[row * columns + end_column]):
             dx, dy = points[point, 0] - x, points[point, 1] - y
             along = ((dx * cos + dy * sin) / length + 0.5) * grid.size
-            across = ((dy * cos - dx * sin) / width + 0.5) * grid.size
+            across = (grid.handedness * (dy * cos - dx * sin) / width + 0.5) * grid.size
             up = (points[point, 2] - bottom) / height
             if not (0 <= along < grid.size and 0 <= across < grid.size and 0 <= up < 1):
                 continue

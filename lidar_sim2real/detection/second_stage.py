@@ -21,6 +21,7 @@ from lidar_sim2real.detection.sight_lines import CHANNELS as SIGHT_CHANNELS
 from lidar_sim2real.detection.sight_lines import sight_features
 from lidar_sim2real.detection.structures import Candidates, Predictions, Targets
 from lidar_sim2real.geometry.boxes import wrap_angle
+from lidar_sim2real.geometry.poses import turned
 from lidar_sim2real.processes import map_in_threads
 from lidar_sim2real.simulation.config import Share
 from lidar_sim2real.sparse.layers import StridedConv, SubmanifoldConv
@@ -54,6 +55,7 @@ class RoiRefiner(SecondStage):
         sight_lines: whether it also sees which places around the box are hidden from a sensor at the origin.
         passes: how often a box is refined, each time from the last result.
         repeat_weight: of a repeated pass, against the result so far. Their mean is steadier than either.
+        mirror_repeats: every other pass sees the region mirrored, so that its errors are less like the last one's.
         min_repeat_quality: fainter boxes get only the first pass.
         trusted_quality: below this, a proposal's own quality scales the result's. That is for a stage that has
             learnt only from each frame's best proposals, and is too kind to the faint ones.
@@ -82,6 +84,7 @@ class RoiRefiner(SecondStage):
         sight_lines: bool = False,
         passes: Annotated[int, Field(ge=1, le=4)] = 2,
         repeat_weight: Share = 1.0,
+        mirror_repeats: bool = False,
         min_repeat_quality: Share = 0.02,
         trusted_quality: Share = 0.35,
         jittered_share: Share = 0.34,
@@ -95,6 +98,7 @@ class RoiRefiner(SecondStage):
         self.grid = RoiGrid(grid_size, length_scale, margin_m, below_m, above_m)
         self.passes = passes
         self.repeat_weight = repeat_weight
+        self.mirror_repeats = mirror_repeats
         self.min_repeat_quality = min_repeat_quality
         self.trusted_quality = trusted_quality
         self.jittered_share = jittered_share
@@ -120,19 +124,25 @@ class RoiRefiner(SecondStage):
         )
         self.output = OutputLayer(hidden_width, len(classes), coder, prior_logit)
 
-    def forward(self, batch: Batch, features: SparseTensor, proposals: list[Candidates]) -> Predictions:
-        """A prediction for each proposal, from its RoI features, its site's features and its own geometry."""
+    def forward(
+        self, batch: Batch, features: SparseTensor, proposals: list[Candidates], mirrored: bool = False
+    ) -> Predictions:
+        """A prediction for each proposal, from its RoI features, its site's features and its own geometry.
+
+        If `mirrored`, it is of the mirror image of each region, about its proposal's length axis.
+        """
+        grid = self.grid._replace(handedness=-1.0) if mirrored else self.grid
         joined = Candidates.join(proposals)
         boxes = batch.tensor(joined.boxes)
         sites = batch.tensor(joined.sites)
         frames = batch.tensor(frame_indices([each.boxes for each in proposals]))
-        rois = self.encoder(self._roi_grids(batch, proposals)).dense().movedim(1, -1).flatten(1).float()
-        geometry = self._box_geometry(boxes, batch.ground_heights(frames, boxes[:, :2]))
+        rois = self.encoder(self._roi_grids(batch, proposals, grid)).dense().movedim(1, -1).flatten(1).float()
+        geometry = self._box_geometry(boxes, batch.ground_heights(frames, boxes[:, :2]), grid)
         context = torch.cat([features.features.index_select(0, sites).float(), geometry], dim=1)
         with full_precision(batch.device):  # bfloat16 products are compiled anew for every number of rows
             projected = self.roi_projection(rois) + self.context_projection(context)
             if self.sight_projection and self.sensor_at_origin:
-                projected = projected + self.sight_projection(self._sight_features(batch, proposals))
+                projected = projected + self.sight_projection(self._sight_features(batch, proposals, grid))
             hidden = self.hidden(projected)
         return self.output.predict(hidden, boxes, frames, sites)
 
@@ -143,9 +153,12 @@ class RoiRefiner(SecondStage):
             return [candidates[frames == frame] for frame in range(len(proposals))]
 
         refined = self(batch, features, proposals).candidates()
-        for _ in range(self.passes - 1):
+        for repeat in range(1, self.passes):
             rows = refined.qualities > self.min_repeat_quality
-            again = self(batch, features, by_frame(refined[rows], frames[rows])).candidates()
+            mirrored = self.mirror_repeats and repeat % 2 == 1
+            again = self(batch, features, by_frame(refined[rows], frames[rows]), mirrored).candidates()
+            if mirrored:
+                again = replace(again, boxes=_mirror_images(again.boxes, refined.boxes[rows]))
             kept_share = 1 - self.repeat_weight
             refined.boxes[rows] = again.boxes + kept_share * _differences(refined.boxes[rows], again.boxes)
             refined.class_probabilities[rows] *= kept_share
@@ -166,11 +179,11 @@ class RoiRefiner(SecondStage):
         )
         return self.loss(predictions, self.assigner(predictions, batch.labels))
 
-    def _roi_grids(self, batch: Batch, proposals: list[Candidates]) -> SparseTensor:
+    def _roi_grids(self, batch: Batch, proposals: list[Candidates], grid: RoiGrid) -> SparseTensor:
         """A batch with one small grid for each proposal."""
 
         def pooled(frame: int) -> tuple[np.ndarray, np.ndarray]:
-            return roi_features(batch.frames[frame].buckets, proposals[frame].boxes, self.grid)
+            return roi_features(batch.frames[frame].buckets, proposals[frame].boxes, grid)
 
         all_cells = []
         all_features = []
@@ -183,21 +196,19 @@ class RoiRefiner(SecondStage):
             all_cells.append(cells)
             all_features.append(features)
         values = joined_on_device(all_features, batch.device)
-        return SparseTensor(values, batch.tensor(np.concatenate(all_cells)), (self.grid.size,) * 2, count)
+        return SparseTensor(values, batch.tensor(np.concatenate(all_cells)), (grid.size,) * 2, count)
 
-    def _sight_features(self, batch: Batch, proposals: list[Candidates]) -> Tensor:
+    def _sight_features(self, batch: Batch, proposals: list[Candidates], grid: RoiGrid) -> Tensor:
         pairs = zip(batch.frames, proposals, strict=True)
-        return joined_on_device(
-            [sight_features(frame.scan, own.boxes, self.grid) for frame, own in pairs], batch.device
-        )
+        return joined_on_device([sight_features(frame.scan, own.boxes, grid) for frame, own in pairs], batch.device)
 
-    def _box_geometry(self, boxes: Tensor, ground_heights: Tensor) -> Tensor:
+    def _box_geometry(self, boxes: Tensor, ground_heights: Tensor, grid: RoiGrid) -> Tensor:
         """What the stretched grid hides, scaled to about 1: the size, the gap to the ground, and the sensor's place."""
         x, y, z, _, _, height, heading = boxes.unbind(1)
         log_sizes = torch.log(boxes[:, 3:6] / 1.5)
         clearance = (z - height / 2 - ground_heights).clamp(-1, 1)
         distance = torch.hypot(x, y)
-        bearing = torch.atan2(y, x) - heading
+        bearing = grid.handedness * (torch.atan2(y, x) - heading)
         viewpoint = torch.stack([bearing.cos(), bearing.sin(), distance / 30 - 1, torch.log(distance / 20 + 0.05)], 1)
         return 2 * torch.column_stack([log_sizes, 2 * clearance, viewpoint * self.sensor_at_origin]).float()
 
@@ -216,6 +227,13 @@ class RoiRefiner(SecondStage):
         frames = chosen.frames.numpy()
         counts = [int(self.jittered_share * min(batch.proposals, len(frame.boxes))) for frame in batch.frames]
         return [jittered[frames == index][:count] for index, count in enumerate(counts)]
+
+
+def _mirror_images(boxes: np.ndarray, mirrors: np.ndarray) -> np.ndarray:
+    """(N, 7) boxes, each mirrored about the length axis of its one of the (N, 7) `mirrors`."""
+    offsets = turned(boxes[:, :3] - mirrors[:, :3], -mirrors[:, 6]) * (1, -1, 1)
+    centres = mirrors[:, :3] + turned(offsets, mirrors[:, 6])
+    return np.column_stack([centres, boxes[:, 3:6], wrap_angle(2 * mirrors[:, 6] - boxes[:, 6])])
 
 
 def _differences(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:

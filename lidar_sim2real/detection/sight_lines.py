@@ -73,7 +73,7 @@ def _compare(scan: np.ndarray, boxes: np.ndarray, grid: RoiGrid, features: np.nd
         for i in range(_PLACES_ALONG):
             for j in range(_PLACES_ACROSS):
                 along = ((i + 0.5) / _PLACES_ALONG - 0.5) * length
-                across = ((j + 0.5) / _PLACES_ACROSS - 0.5) * width
+                across = grid.handedness * ((j + 0.5) / _PLACES_ACROSS - 0.5) * width
                 x = boxes[box, 0] + along * cos - across * sin
                 y = boxes[box, 1] + along * sin + across * cos
                 line = _bearing(x, y)

@@ -19,11 +19,12 @@ sight_lines: true
 # Detection.
 passes: 2
 repeat_weight: 0.5 # of the second pass, against the first
+mirror_repeats: true
 min_repeat_quality: 0.02 # fainter boxes get only the first pass
 trusted_quality: 0.0 # a fainter proposal lowers its result's quality
 
 # Training.
-jittered_share: 0.34 # of the labels, added to the proposals as noisy boxes
+jittered_share: 0.7 # of the labels, added to the proposals as noisy boxes
 centre_noise: 0.06
 size_noise: 0.07
 assigner:
