@@ -1,6 +1,7 @@
 """The one taxonomy: what a road user physically is, whatever a data set calls it."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Literal, get_args
@@ -49,7 +50,7 @@ def kind_of(name: str) -> str:
     A name's last words say what the thing is: a DeliveryVan is a van, and a BusStop is no bus. In a dotted name such
     as vehicle.bus.rigid, the last part that is known decides.
     """
-    for part in reversed(name.split(".")):
+    for part in reversed(unicodedata.normalize("NFKC", name).split(".")):
         words = [word.lower() for word in _WORD.findall(part)]
         for first in range(len(words)):
             phrase = "".join(words[first:])

@@ -12,6 +12,7 @@ def test_a_names_last_words_tell_its_kind():
         "LARGE_VEHICLE": "truck",
         "vehicle.bus.rigid": "bus",
         "pedestrians": "person",
+        "\uff23\uff41\uff52": "car",  # typed in full width
         "BusStop": "",
         "Person_sitting": "",
     }

@@ -90,6 +90,8 @@ class VerbLoader(Loader):
         # A key that only interpolations use is the user's own variable.
         values = {key: value for key, value in values.items() if key in fields or key not in referenced}
         if "task" not in values:
+            if f"{EXPERIMENT}=null" in overrides:
+                raise InputError("experiment=null leaves nothing to train. Name an experiment, or leave it out.")
             return values
         own = parameters(self.verb, values)
         if EXPERIMENT in values:

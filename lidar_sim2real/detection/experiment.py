@@ -20,6 +20,7 @@ Densities = Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], Field(min
 Sector = Annotated[float, Field(gt=0, le=360)]
 
 MOST_USES_PER_BLOCK = 4096  # frames that are shuffled together, and so held in memory at once
+_STEPS_AT_FULL_RATE = 16_000  # a shorter fine-tuning has a lower learning rate
 
 
 class Variant(Settings):
@@ -73,6 +74,11 @@ class DetectionExperiment(Experiment):
         if self.frames_per_scene * self.repeats > MOST_USES_PER_BLOCK:
             raise ValueError(f"frames_per_scene times repeats is over the limit of {MOST_USES_PER_BLOCK:,}")
         return self
+
+    def default_learning_rate(self) -> float:
+        """At the full rate, a short fine-tuning forgets more than it has time to learn again."""
+        share = min(self.steps / _STEPS_AT_FULL_RATE, 1) ** 0.5 if self.start_from else 1
+        return share * super().default_learning_rate()
 
     def labelled_set(self) -> "LabelledSet | None":
         """The frames of `labelled` that the guard admits for training."""

@@ -22,6 +22,7 @@ from lidar_sim2real.settings.yaml_files import read_yaml
 
 Parts = dict[str, Part | None]  # by a name of the user's choice; None switches one off
 
+_LEARNING_RATE = 0.004
 # Lightning's arguments that another setting decides.
 _DECIDED_BY = {
     "max_steps": "steps",
@@ -86,7 +87,7 @@ class Experiment(Preset):
     steps: Annotated[int, Field(ge=1, le=10_000_000)]
     batch_size: Annotated[int, Field(ge=1, le=1024)] = 8  # per device
     mixed_blocks: Annotated[int, Field(ge=1, le=64)] = 1  # blocks of data that are held at once, and take turns
-    learning_rate: PositiveFloat = 0.004
+    learning_rate: PositiveFloat | None = None  # None: `default_learning_rate`
     weight_decay: NonNegativeFloat = 0.05
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     optimizer: Part = Field("muon", validate_default=True)  # type: ignore[assignment]
@@ -100,6 +101,13 @@ class Experiment(Preset):
     def _expand_name(cls, value: Any, field: ValidationInfo) -> Any:
         return read_yaml(find_preset(str(field.field_name), value)) if isinstance(value, str | Path) else value
 
+    def default_learning_rate(self) -> float:
+        return _LEARNING_RATE
+
+    @property
+    def peak_learning_rate(self) -> float:
+        return self.learning_rate or self.default_learning_rate()
+
     def monitors(self, validation_set: str) -> bool:
         """Whether a callback, such as early stopping, acts on that set's scores, which then decide the weights."""
         monitored = [str(part.root.get("monitor")) for part in self.callbacks.values() if part]
@@ -109,6 +117,7 @@ class Experiment(Preset):
         """Plain data for the checkpoint, without the hardware."""
         settings = self.model_dump(mode="json", exclude={"trainer": _WITHOUT_EFFECT})
         settings["trainer"]["devices"] = self.trainer.ranks
+        settings["learning_rate"] = self.peak_learning_rate
         return settings
 
     def deciding_settings(self) -> dict[str, Any]:

@@ -39,11 +39,11 @@ class TrainingModule(pl.LightningModule):
     def configure_optimizers(self) -> Any:
         experiment = self.experiment
         optimizer = experiment.optimizer.build(
-            list(self.network.parameters()), lr=experiment.learning_rate, weight_decay=experiment.weight_decay
+            list(self.network.parameters()), lr=experiment.peak_learning_rate, weight_decay=experiment.weight_decay
         )
         if experiment.scheduler is None:
             return optimizer
         scheduler = experiment.scheduler.build(
-            optimizer, total_steps=experiment.steps, T_max=experiment.steps, max_lr=experiment.learning_rate
+            optimizer, total_steps=experiment.steps, T_max=experiment.steps, max_lr=experiment.peak_learning_rate
         )
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}

@@ -26,7 +26,6 @@ PARTS = ("real", "simulated", "speed", "memory", "self_training")
 LYFT_STEP_NS = 200_000_000
 RATE_HZ = 10
 SHORT_FRAMES = 100
-FINE_TUNING_RATE = 0.0005
 WEAK_SENSOR = "beams16"
 
 
@@ -159,7 +158,6 @@ def self_training(options: argparse.Namespace, work: Path) -> None:
     simulate(**scenes, count=2 * options.frames, seed=1, out=work / "others")
     label(frames=work / "drives", checkpoint=options.checkpoint, convention="physical", out=work / "labels")
     settings = {"start_from": options.checkpoint, "steps": options.steps, "validation": {"frames": 0}}
-    settings["learning_rate"] = FINE_TUNING_RATE
     checkpoints = {
         "As it is": options.checkpoint,
         "Trained on, without labels": train("street", **settings, out=work / "control").written[0],

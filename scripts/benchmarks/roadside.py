@@ -38,7 +38,7 @@ def real(frames: Path, checkpoint: str, steps: int, out: Path) -> None:
     runs: dict[str, str | Path] = {checkpoint: checkpoint}
     if steps:
         twin(real=frames, out=out / "twin")
-        tuning = DetectionExperiment.load("lumpi").replace(start_from=checkpoint, steps=steps, learning_rate=0.0015)
+        tuning = DetectionExperiment.load("lumpi").replace(start_from=checkpoint, steps=steps)
         for name, folder in (("without a twin", None), ("with the twin", out / "twin")):
             trained = train(tuning, simulation=tuning.simulation.replace(twin=folder), seed=1, out=out / name)
             runs[f"{steps} more steps {name}"] = trained.written[0]

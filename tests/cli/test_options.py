@@ -165,6 +165,7 @@ def test_submit_trains_only_as_told(config, error):
     assert config("submit experiment=lumpi")["task"] == "detection"
     assert "kit" not in config("submit challenge=apollo frames=007 seed=1")
     assert "frames= is an option of challenge=apollo" in error("submit frames=x")
+    assert "nothing to train" in error("submit experiment=null")
 
 
 @pytest.mark.parametrize("verb", COMMON_SETTINGS)

@@ -11,9 +11,11 @@ from lidar_sim2real import Boxes, InputError
 from lidar_sim2real.detection.batch import Batch
 from lidar_sim2real.detection.coders import ResidualCoder
 from lidar_sim2real.detection.config import Model, NetworkSpec
+from lidar_sim2real.detection.experiment import DetectionExperiment
 from lidar_sim2real.detection.network import Network
 from lidar_sim2real.detection.postprocessing import BoxVoting
-from lidar_sim2real.detection.structures import Predictions
+from lidar_sim2real.detection.structures import Candidates, Predictions
+from lidar_sim2real.detection.views import View
 from lidar_sim2real.parts import Part
 from lidar_sim2real.settings import CONFIGS
 from lidar_sim2real.settings.yaml_files import read_yaml
@@ -51,7 +53,14 @@ def test_a_model_file_of_format_1_builds_the_network_that_it_always_did(name, pr
     preset = presets[name]
     if name == "sparse_unet":  # the preset has moved on
         loss = {"iou_weight": 0.0, "quality_offset": -0.5, "quality_slope": 2.0}
-        second_stage = {"sight_lines": False, "repeat_weight": 1.0, "min_repeat_quality": 0.02, "loss": loss}
+        second_stage = {
+            "sight_lines": False,
+            "repeat_weight": 1.0,
+            "mirror_repeats": False,
+            "jittered_share": 0.34,
+            "min_repeat_quality": 0.02,
+            "loss": loss,
+        }
         second_stage |= {"trusted_quality": 0.35}
         post_processing = {"faint_quality": 0.0, "faint_share": 0.0, "score_curve": [[0, 0], [1, 1]]}
         earlier = {"second_stage": second_stage, "post_processing": post_processing}
@@ -152,3 +161,30 @@ def test_detection_takes_faint_proposals_only_to_fill_up():
         return len(voting.propose(predictions, limit).boxes)
 
     assert [count(0), count(4), count(100), count(0, limit=5)] == [3, 4, 6, 5]
+
+
+def test_a_mirrored_pass_sees_what_a_plain_one_sees_of_the_mirrored_frame():
+    net = network("sparse_unet").eval()
+    torch.nn.init.normal_(net.second_stage.sight_projection.weight, std=0.1)
+    torch.nn.init.normal_(net.second_stage.output.weight, std=0.1)
+    points, _ = car_on_a_road()
+    points[:800, 2] = -1.7  # so that both frames have the same ground
+    box = np.array([[1.4, 1.7, -0.9, 3.2, 1.5, 1.4, 0.2]])
+
+    @torch.inference_mode()
+    def codes(view, mirrored):
+        batch = Batch([net.preprocessor()(view.points(points))]).to("cpu")
+        features, _ = net(batch)
+        blank = features.with_features(torch.zeros_like(features.features))
+        proposal = Candidates(view.boxes(box), np.ones(1), np.ones((1, 1)), np.zeros(1, np.int64))
+        return net.second_stage(batch, blank, [proposal], mirrored).box_codes
+
+    assert torch.allclose(codes(View(), True), codes(View(mirror=True), False), atol=2e-3)
+    assert not torch.allclose(codes(View(), True), codes(View(), False), atol=2e-2)
+
+
+def test_a_short_fine_tuning_has_a_lower_rate_unless_one_is_given():
+    short = DetectionExperiment.load("street").replace(steps=1000)
+    assert short.peak_learning_rate == short.replace(start_from="street", steps=50_000).peak_learning_rate == 0.004
+    assert short.replace(start_from="street").stored_settings()["learning_rate"] == 0.001
+    assert short.replace(start_from="street", learning_rate=0.003).peak_learning_rate == 0.003
