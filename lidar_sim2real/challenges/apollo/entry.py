@@ -69,7 +69,9 @@ def build_entry(
     labels = labels_for(recordings, sequences, reference) if reference else None
     labelled = LabelledSet(validation, None, "label_statistics", columns, _FITTED_FRAMES) if validation else None
 
-    detector = _load_detector(checkpoint, convention, thorough)
+    from lidar_sim2real.detection.detector import Detector
+
+    detector = Detector.load(checkpoint, thorough, convention=convention).for_data("apollo", "challenge=apollo")
     fitting_notes: list[str] = []
     if labelled:
         detector, fitting_notes = _fitted(detector, labelled, labels or {}, out / "calibration")
@@ -128,19 +130,6 @@ def score_entry(submission: Path, reference: Path, out: Path) -> Outcome:
     with storage.results(out, _SUMMARIES) as staged:
         _write_summaries(staged, report.with_errors(page, scoring))
     return Outcome([out / name for name in _SUMMARIES], scoring.scores, notes)
-
-
-def _load_detector(
-    checkpoint: str | Path | Sequence[str | Path], convention: str | Path | None, thorough: bool
-) -> "Detector":
-    """A user's network keeps the boxes that it has learnt, which may be the contest's own."""
-    from lidar_sim2real.detection.detector import Detector
-    from lidar_sim2real.training.checkpoint import are_shipped
-
-    detector = Detector.load(checkpoint, thorough, convention=convention)
-    if not convention and are_shipped(checkpoint):
-        return detector.redrawn("apollo", "challenge=apollo brings it")
-    return detector.for_data("apollo", "challenge=apollo")
 
 
 def _fitted(detector: "Detector", labelled: LabelledSet, scored: Frames, out: Path) -> tuple["Detector", list[str]]:
