@@ -17,7 +17,8 @@ from lidar_sim2real.geometry.levelling import Levelling
 from lidar_sim2real.geometry.points import without_null_returns
 from lidar_sim2real.labelling.drawing import drawn
 from lidar_sim2real.labelling.gathering import gather
-from lidar_sim2real.labelling.refitting import refit
+from lidar_sim2real.labelling.refitting import least_before_refit, refit
+from lidar_sim2real.labelling.rows import in_rows
 from lidar_sim2real.processes import map_in_threads
 from lidar_sim2real.tracking.config import Tracking
 from lidar_sim2real.tracking.offline import Timeline, boxes_by_frame, follow_objects, renumbered
@@ -66,13 +67,15 @@ def label_recording(
     detections = [levelling.to_level(frame.boxes) for levelling, frame in zip(levellings, found, strict=True)]
     timeline = Timeline(recording.times_s - recording.times_s[0], level_poses(recording, levellings))
 
-    tracks = follow_objects(detections, timeline, Tracking(min_confidence=min_score, scores="calibrated"))
+    settings = Tracking(min_confidence=least_before_refit(min_score), scores="calibrated")
+    tracks = follow_objects(detections, timeline, settings)
     points = progress.track(_level_points(files, levellings), "Gathering points", len(files))
     refitted = refit(tracks, gather(tracks, timeline, points), timeline)
-    refitted = [each for each in refitted if each.track.confidence >= min_score]
+    refitted = in_rows([each for each in refitted if each.track.confidence >= min_score])
     physical = boxes_by_frame([each.track for each in refitted], timeline)
     if min_score <= _SURE_SCORE / 2:
-        _check_followed(detections, physical, recording)
+        is_followed = np.array([len(each.track.frames) > 1 for each in refitted], bool)
+        _check_followed(detections, [boxes[is_followed[boxes.ids]] for boxes in physical], recording)
 
     boxes = renumbered(drawn(physical, refitted, detector.finisher), first_id)
     return LabelledRecording(recording, timeline, files, levellings, boxes, [frame.refusal for frame in found])

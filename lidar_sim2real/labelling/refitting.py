@@ -27,11 +27,17 @@ _HALF_VISIBLE_POINTS = 10
 _SURE_SCORE = 0.5  # needs no points to back it
 _FAINT_SCORE = 0.2
 
+# What its motion does to the odds that a person or rider is real, as found on simulated recordings.
+_STANDING_ODDS = 1 / 3
+_WALKING_ODDS = 2.0
+_WALK_M = 1.5
+
 
 @dataclass(frozen=True, eq=False)
 class Refitted:
     track: Track
     span: np.ndarray  # (3, 3) the lowest, mean and highest coordinates of all that was seen of it, about its centre
+    most_points: int  # that one frame had of it
 
 
 def refit(tracks: Sequence[Track], gathered: Sequence[Gathered], timeline: Timeline) -> list[Refitted]:
@@ -42,6 +48,11 @@ def refit(tracks: Sequence[Track], gathered: Sequence[Gathered], timeline: Timel
     sizes = _towards_typical(sizes, np.minimum(extents / sizes, 1), [track for track, _ in pairs])
     sizes = np.maximum(sizes, extents - 2 * _OVERHANG_M)
     return [_refitted(*pair, size, timeline) for pair, size in zip(pairs, sizes, strict=True)]
+
+
+def least_before_refit(confidence: float) -> float:
+    """A track that is less sure than this can't reach `confidence`."""
+    return _with_odds(confidence, 1 / _WALKING_ODDS)
 
 
 def _detected_size(track: Track, points: Gathered) -> np.ndarray:
@@ -94,7 +105,7 @@ def _refitted(track: Track, points: Gathered, size: np.ndarray, timeline: Timeli
     span = np.array([-_most(moves - points.low, points), mean, _most(points.high - moves, points)])
     refitted = replace(track, size=size, detections=detections, path=path, confidence=_confidence(track, points))
     present = bridged(_is_seen(refitted, points), timeline.times_s[track.frames])
-    return Refitted(replace(refitted, present=present), span)
+    return Refitted(replace(refitted, present=present), span, int(points.counts.max()))
 
 
 def _shifts(track: Track, points: Gathered, size: np.ndarray) -> np.ndarray:
@@ -115,7 +126,21 @@ def _distances(gaps: np.ndarray, free_m: tuple[float, float, float]) -> np.ndarr
 def _confidence(track: Track, points: Gathered) -> float:
     """A miss speaks against an object only as far as it was in view."""
     visibility = points.counts / (points.counts + _HALF_VISIBLE_POINTS)
-    return min(track.confidence, float(np.average(track.scores, weights=visibility**2)))
+    confidence = min(track.confidence, float(np.average(track.scores, weights=visibility**2)))
+    return _with_odds(confidence, _odds_by_motion(track))
+
+
+def _with_odds(probability: float, factor: float) -> float:
+    return factor * probability / (factor * probability + 1 - probability)
+
+
+def _odds_by_motion(track: Track) -> float:
+    """Poles and bushes pass for people and riders in a single frame, but they never walk. Vehicles often stand."""
+    if category_of(track.kind) == "vehicle":
+        return 1.0
+    if track.path.standing.all():
+        return _STANDING_ODDS
+    return _WALKING_ODDS if np.ptp(track.path.places, axis=0).max() >= _WALK_M else 1.0
 
 
 def _is_seen(track: Track, points: Gathered) -> np.ndarray:

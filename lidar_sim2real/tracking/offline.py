@@ -16,6 +16,7 @@ from lidar_sim2real.tracking.smoothing import Path, smooth_path
 _LONGEST_FILLED_GAP_S = 1.6
 _SHORTEST_TRACK_S = 0.6  # what is seen for less loses confidence in proportion, and for half of it is a flicker
 _FEWEST_SIGHTINGS = 2
+_SURE_GLIMPSE = 0.9
 _BEST_SHARE = 0.4  # of an object's detections: the others may be of times when it was hidden or far away
 _LONGEST_PROOF_S = 4.0
 _SCORE_WINDOW_S = 0.5
@@ -99,7 +100,10 @@ def renumbered(frames: Sequence[Boxes], first_id: int = 0) -> list[Boxes]:
 def _confidence(scores: np.ndarray, timeline: Timeline) -> float:
     """The mean of the best scores. They are not summed: what takes a pole for a person does so in every frame."""
     fewest = min(max(_FEWEST_SIGHTINGS, _SHORTEST_TRACK_S / timeline.step_s), len(timeline.times_s))
-    if len(scores) <= round(fewest) / 2:
+    is_brief = len(scores) <= round(fewest) / 2
+    # At two frames a second, what the sensor passes may be in view only once.
+    is_glimpse = timeline.step_s > _SHORTEST_TRACK_S / 2 and scores.max() >= _SURE_GLIMPSE
+    if is_brief and not is_glimpse:
         return 0.0
     count = round(max(fewest, min(_BEST_SHARE * len(scores), _LONGEST_PROOF_S / timeline.step_s)))
     return float(np.sort(scores)[-count:].sum() / count)

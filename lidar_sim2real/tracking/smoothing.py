@@ -27,6 +27,7 @@ _STOP_ROUNDS = 8
 _STOP_COST_S = 0.2  # of any movement, which is what makes a stop exactly still
 _STANDING_MPS = 0.12
 _PARKED_WITHIN_M = 0.25  # a box wanders this far as the view of its object changes
+_PARKED_WITHIN_SCATTERS = 2.0  # and further for a vehicle whose ends are hidden, as its detections slide about
 _SHORTEST_STOP_S = 0.8
 _RIGID = 1e9
 
@@ -49,13 +50,12 @@ def smooth_path(
         return Path(values[:, :3], values[:, 6], np.zeros((1, 3)), np.zeros(1, bool))
     category = category or "pedestrian"  # the least constrained
     steps_s = np.diff(times_s)
-    noise_m = _SURE_PLACE_M + _FAINT_PLACE_M * (1 - scores)
-    weights = (scores > 0) / noise_m**2
+    weights = place_weights(scores)
     origin = values[scores.argmax(), :3]  # map coordinates would lose their precision
     measured = values[:, :3] - origin
 
     inertia = _acceleration_penalty(steps_s, _SPEED_CHANGE_IN_1_S_MPS[category])
-    held = _stops(measured[:, :2], weights, inertia, steps_s)
+    held = _stops(measured[:, :2], weights, inertia, steps_s, _PARKED_WITHIN_SCATTERS * (category == "vehicle"))
     xy = _robust_fit(measured[:, :2], weights, inertia + _step_penalty(_RIGID * held + _any_speed(steps_s)))
     velocities = np.gradient(xy, times_s, axis=0)
     standing = np.append(held, held[-1]) & np.append(held[0], held)
@@ -74,13 +74,23 @@ def smooth_path(
     return Path(np.hstack([xy, z]) + origin, headings, np.column_stack([velocities, np.zeros(len(xy))]), standing)
 
 
+def place_weights(scores: np.ndarray) -> np.ndarray:
+    """One over the variance of each detection's place, and 0 where there was none."""
+    return (scores > 0) / (_SURE_PLACE_M + _FAINT_PLACE_M * (1 - scores)) ** 2
+
+
 def _any_speed(steps_s: np.ndarray) -> np.ndarray:
     """A stiffness so slight that it only settles what nothing else does, as for an object that was seen once."""
     return 1e-5 / steps_s**2
 
 
-def _stops(xy: np.ndarray, weights: np.ndarray, inertia: np.ndarray, steps_s: np.ndarray) -> np.ndarray:
-    """(T - 1,) the steps in which the object stands: where its path stays put once every metre has a cost."""
+def _stops(
+    xy: np.ndarray, weights: np.ndarray, inertia: np.ndarray, steps_s: np.ndarray, scatters: float
+) -> np.ndarray:
+    """(T - 1,) the steps in which the object stands: where its path stays put once every metre has a cost.
+
+    It stands throughout if that path wanders little further than so many `scatters` of the detections about it.
+    """
     stiffness = _any_speed(steps_s)
     cost_of_1_m = _STOP_COST_S * np.sqrt(weights).sum() / steps_s.sum()
     robust = weights
@@ -89,7 +99,8 @@ def _stops(xy: np.ndarray, weights: np.ndarray, inertia: np.ndarray, steps_s: np
         robust = _without_outliers(weights, xy - fitted)
         travel_m = np.hypot(*np.diff(fitted, axis=0).T)
         stiffness = cost_of_1_m / (travel_m + 0.1 * _STANDING_MPS * steps_s)
-    if np.ptp(fitted, axis=0).max() < _PARKED_WITHIN_M:
+    scatter_m = np.sqrt(np.average(((xy - fitted) ** 2).sum(axis=1), weights=weights))
+    if np.ptp(fitted, axis=0).max() < _PARKED_WITHIN_M + scatters * scatter_m:
         return np.ones(len(steps_s), bool)
     is_slow = travel_m < _STANDING_MPS * steps_s
     runs = np.cumsum(np.diff(is_slow, prepend=is_slow[0]))

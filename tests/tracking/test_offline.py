@@ -60,6 +60,19 @@ def test_a_flicker_is_dropped_and_an_object_has_one_class():
     assert len(boxes) == 20 and set(boxes.names) == {"Car"}
 
 
+@pytest.mark.parametrize(("rate_hz", "score", "count"), [(2, 0.98, 1), (2, 0.7, 0), (10, 0.98, 0)])
+def test_one_sure_detection_is_kept_only_where_frames_are_far_apart(rate_hz, score, count):
+    frames = [car(5, score=score) if step == 3 else Boxes.of() for step in range(8)]
+    poses = np.tile(np.eye(4), (8, 1, 1))
+    found = track_offline(frames, poses, np.arange(8) / rate_hz, SETTINGS.replace(min_confidence=0.1))
+    assert len(Boxes.join(found)) == count
+
+
+def test_a_car_whose_detections_slide_about_is_held_still():
+    xs = np.random.default_rng(1).normal(20, 0.4, 40)
+    assert np.ptp(Boxes.join(track([car(x, score=0.8) for x in xs], rate_hz=5)).values[:, 0]) < 1e-3
+
+
 def test_a_car_that_stands_hidden_for_long_keeps_its_id_but_gets_no_boxes_meanwhile():
     found = track([Boxes.of() if 10 <= step < 90 else car(5) for step in range(100)])
     assert [frame.ids.tolist() for frame in found] == [[0]] * 10 + [[]] * 80 + [[0]] * 10
