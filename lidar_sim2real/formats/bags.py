@@ -38,7 +38,7 @@ def find_messages(files: Sequence[Path], topic: str | None) -> dict[Path, Messag
 
     A cloud's path is `FILE/RECORDING/TIME.msg`, so it is named by its time and lies in its sequence's folder.
     """
-    types = {path: open_storage(path).types for path in files}
+    types = {path: open_storage(path).types for path in _without_leftovers(files)}
     topics = _cloud_topics(types, topic)
     parts = [_index(path, name) for path, name in topics.items()]
     recordings = list(_joined(parts))
@@ -56,6 +56,12 @@ def read_message(path: Path, message: Message) -> Fields:
     return parse_message(storage.read(message), storage.types[message.topic], storage.is_ros1)
 
 
+def _without_leftovers(files: Sequence[Path]) -> list[Path]:
+    """ROS's tools leave a second copy of a bag: `ros2 bag play` unpacks one, and `rosbag reindex` keeps the old one."""
+    leftovers = {path.with_name(name) for path in files for name in (f"{path.name}.zstd", f"{path.stem}.orig.bag")}
+    return [path for path in files if path not in leftovers]
+
+
 def _cloud_topics(types: dict[Path, dict[str, str]], wanted: str | None) -> dict[Path, str]:
     """Which topic to read in each file that has it."""
     every_type = {topic: kind for of_file in types.values() for topic, kind in of_file.items()}
@@ -68,7 +74,9 @@ def _cloud_topics(types: dict[Path, dict[str, str]], wanted: str | None) -> dict
     if len(chosen) != 1:
         cause = "has several topics with point clouds" if chosen else f"has no point clouds on {wanted}"
         raise InputError(f"{subject} {cause}. Give topic= with one of: {', '.join(clouds)}.")
-    return {path: chosen[0] for path in types if chosen[0] in types[path]}
+    if lacking := [path for path in types if chosen[0] not in types[path]]:
+        log.warning("%d of the bags have no %s and are left out, such as %s.", len(lacking), chosen[0], lacking[0])
+    return {path: chosen[0] for path in types if path not in lacking}
 
 
 def _instead_of_clouds(types: dict[str, str]) -> str:

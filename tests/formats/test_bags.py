@@ -107,6 +107,17 @@ def test_the_parts_of_a_split_bag_are_one_sequence_and_other_bags_are_their_own(
     np.testing.assert_array_equal([frame.read() for frame in sequences["run_10-00-00"].values()], CLOUDS)
 
 
+def test_the_copies_that_ros_tools_leave_behind_are_passed_over(tmp_path):
+    clouds, stamps_ns = [np.ones((4, 3))] * 2, [10**9, 2 * 10**9]
+    (tmp_path / "repaired").mkdir()
+    whole = write_bag(tmp_path / "repaired/drive.bag", clouds, stamps_ns).read_bytes()
+    (tmp_path / "repaired/drive.orig.bag").write_bytes(whole[: len(whole) // 2])
+    (packed,) = write_bag(tmp_path / "played", clouds, stamps_ns, compression="FILE").glob("*.zstd")
+    (unpacked,) = write_bag(tmp_path / "plain", clouds, stamps_ns).glob("*.db3")
+    unpacked.rename(packed.with_suffix(""))
+    assert [len(find_frames(tmp_path / name)) for name in ("repaired", "played")] == [2, 2]
+
+
 def test_a_bare_database_without_definitions_or_metadata_is_read(tmp_path):
     (database,) = write_bag(tmp_path / "drive", CLOUDS, STAMPS).glob("*.db3")
     bare = database.rename(tmp_path / "old #1_0.DB3")

@@ -179,6 +179,13 @@ def test_forbidden_frames_stay_forbidden_under_their_new_names(quick, tmp_path):
     assert [file.frame.name for file in LabelledSet(tmp_path / "out").files] == ["000000", "000001", "000002"]
 
 
+def test_a_set_within_a_folder_of_another_is_not_read_without_its_own_manifest(site, quick, tmp_path):
+    quick(frames=site, out=tmp_path / "sets/first")
+    shutil.copytree(tmp_path / "sets/first", tmp_path / "sets/more/second")
+    with pytest.raises(InputError, match="both model-labelled sets"):
+        LabelledSet(tmp_path / "sets")
+
+
 def test_urbantwin_refuses_a_self_trained_model(site, quick, tmp_path):
     quick(frames=site, format="openpcdet", out=tmp_path / "labels")
     experiment = {

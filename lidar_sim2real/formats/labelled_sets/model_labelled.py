@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats import apollo
-from lidar_sim2real.formats.archive import exists, find_file
+from lidar_sim2real.formats.archive import exists
 from lidar_sim2real.formats.clouds import FrameFile
 from lidar_sim2real.formats.labelled_sets.base import Layout
 from lidar_sim2real.formats.labelled_sets.cvat import Cvat
@@ -60,8 +61,11 @@ class ModelLabelled(Layout):
 
 def _find_manifest(files: Sequence[Path]) -> Path | None:
     """Among the files, or above them if they include its clouds."""
-    if among := find_file(files, MANIFEST):
-        return among
+    among = [path for path in files if path.name.lower() == MANIFEST]
+    if len(among) > 1:  # at any depth: the guard knows a set's frames only through its own manifest
+        raise InputError(f"{among[0].parent} and {among[1].parent} are both model-labelled sets. Give just one.")
+    if among:
+        return among[0]
     folders = {folder for parent in {path.parent for path in files} for folder in parent.parents[:_DEEPEST_FOLDER]}
     for path in filter(exists, sorted((folder / MANIFEST for folder in folders), reverse=True)):
         if not {path.parent / cloud for cloud in read_manifest(path).sources}.isdisjoint(files):
