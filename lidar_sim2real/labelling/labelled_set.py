@@ -1,6 +1,6 @@
 """A model-labelled set: labelling every recording of a source, and writing the result in one of the formats."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +10,13 @@ from lidar_sim2real.challenges.apollo import files
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats import levelling, lumpi
 from lidar_sim2real.formats.model_labelled import MANIFEST, Format, Manifest
-from lidar_sim2real.formats.recordings import by_recording, find_trajectories, open_recordings, recording_notes
+from lidar_sim2real.formats.recordings import (
+    Recording,
+    by_recording,
+    find_trajectories,
+    open_recordings,
+    recording_notes,
+)
 from lidar_sim2real.formats.sequences import find_sequences
 from lidar_sim2real.guard.ids import PathClues
 from lidar_sim2real.labelling import road_users
@@ -21,7 +27,7 @@ from lidar_sim2real.outcome import Outcome
 from lidar_sim2real.processes import map_in_threads
 from lidar_sim2real.report.notes import counted, refusal_notes
 from lidar_sim2real.report.page import write_report
-from lidar_sim2real.report.tables import to_csv
+from lidar_sim2real.report.tables import Cell, to_csv, write_csv
 
 if TYPE_CHECKING:
     from lidar_sim2real.detection.detector import Detector
@@ -80,9 +86,13 @@ class LabellingJob:
         storage.check_replaceable(*results)
 
     def _write(self, labelled: Mapping[str, LabelledRecording], detector: "Detector") -> Outcome:
-        frames = _frames(labelled)
+        sequences = _frames(labelled)
+        frames = [frame for each in sequences.values() for frame in each]
         recordings = {name: each.recording for name, each in labelled.items()}
-        users = {name: road_users.road_users(name, each) for name, each in labelled.items()}
+        users = {
+            name: road_users.road_users(name, each, list(map(self.writer.file_name, sequences[name])))
+            for name, each in labelled.items()
+        }
         manifest = self._manifest(frames, detector)
         boxes = sum(len(frame.level_boxes) for frame in frames)
         notes = [
@@ -100,7 +110,7 @@ class LabellingJob:
                 _write_file(staged / path, content)
             if self.clouds:
                 self._write_clouds(staged, frames)
-            files.write_states(staged, {name: each.own_boxes() for name, each in labelled.items()}, recordings)
+            self._write_states(staged, sequences, recordings)
             rows = (user.summary.row() for each in users.values() for user in each)
             (staged / _ROAD_USERS).write_bytes(to_csv(road_users.COLUMNS, rows))
             levellings = {f"{frame.sequence}/{frame.source_id}": frame.levelling for frame in frames}
@@ -115,6 +125,22 @@ class LabellingJob:
         contents = progress.track(map_in_threads(self.writer.cloud_content, frames), "Writing clouds", len(frames))
         for content, frame in zip(contents, frames, strict=True):
             _write_file(staged / self.writer.cloud_path(frame), content)
+
+    def _write_states(
+        self, staged: Path, sequences: Mapping[str, Sequence[Frame]], recordings: Mapping[str, Recording]
+    ) -> None:
+        """As `track` does, and with each frame's name in the set."""
+        with (staged / files.STATES).open("wb") as file:
+            write_csv(file, (*files.STATE_COLUMNS, "file"), self._state_rows(sequences, recordings))
+
+    def _state_rows(
+        self, sequences: Mapping[str, Sequence[Frame]], recordings: Mapping[str, Recording]
+    ) -> Iterator[list[Cell]]:
+        for sequence, frames in sequences.items():
+            for number, frame in enumerate(frames):
+                name = self.writer.file_name(frame)
+                for row in files.state_rows(frame.own_boxes, sequence, recordings[sequence], number):
+                    yield [*row, name]
 
     def _manifest(self, frames: Sequence[Frame], detector: "Detector") -> Manifest:
         checkpoints = [self.checkpoint] if isinstance(self.checkpoint, str | Path) else self.checkpoint
@@ -133,20 +159,22 @@ class LabellingJob:
         )
 
 
-def _frames(labelled: Mapping[str, LabelledRecording]) -> list[Frame]:
+def _frames(labelled: Mapping[str, LabelledRecording]) -> dict[str, list[Frame]]:
     """The frames of one sequence keep their numbers, if their names are such. Any others are counted from 0."""
     ids = [frame for each in labelled.values() for frame in each.recording.frames]
     keeps_numbers = len(labelled) == 1 and all(frame.name.isdecimal() for frame in ids)
     numbers = [frame.name if keeps_numbers else str(row) for row, frame in enumerate(ids)]
     digits = max(_NAME_DIGITS, *map(len, numbers))
     names = (number.zfill(digits) for number in numbers)
-    return [
-        Frame(sequence, frame, next(names), cloud, level, boxes)
+    return {
+        sequence: [
+            Frame(sequence, frame, next(names), cloud, level, boxes)
+            for frame, cloud, level, boxes in zip(
+                each.recording.frames, each.clouds, each.levellings, each.boxes, strict=True
+            )
+        ]
         for sequence, each in labelled.items()
-        for frame, cloud, level, boxes in zip(
-            each.recording.frames, each.clouds, each.levellings, each.boxes, strict=True
-        )
-    ]
+    }
 
 
 def _write_file(path: Path, content: bytes) -> None:

@@ -50,10 +50,6 @@ class LabelledRecording:
     def next_id(self) -> int:
         return max(int(boxes.ids.max(initial=-1)) for boxes in self.boxes) + 1
 
-    def own_boxes(self) -> dict[FrameId, Boxes]:
-        """In the frames' own axes."""
-        return dict(zip(self.recording.frames, map(Levelling.to_frame, self.levellings, self.boxes), strict=True))
-
 
 def label_recording(
     detector: "Detector", recording: Recording, clouds: Mapping[FrameId, FrameFile], min_score: float, first_id: int = 0

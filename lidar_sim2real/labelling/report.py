@@ -45,27 +45,27 @@ def _classes(users: Sequence[RoadUser]) -> Table:
     for name in sorted({user.summary.name for user in users}):
         members = [user for user in users if user.summary.name == name]
         speeds = [user.summary.mean_speed_mps for user in members if user.moved]
-        boxes = sum(len(user.boxes) for user in members)
+        boxes = sum(len(user.places) for user in members)
         rows.append([name, len(members), len(speeds), f"{np.median(speeds):.1f}" if speeds else None, boxes])
     return Table("Road users", ["Class", "Tracks", "That moved", "Their median speed, m/s", "Boxes"], rows)
 
 
 def _least_sure(users: Sequence[RoadUser]) -> Table:
     rows: list[list[Cell]] = [
-        [each.sequence, each.id, each.name, f"{each.score:.2f}", each.first_frame, each.last_frame]
+        [each.sequence, each.id, each.name, f"{each.score:.2f}", each.first_file, each.last_file]
         for each in sorted((user.summary for user in users), key=lambda each: each.score)[:_MOST_ROWS]
     ]
-    columns = ["Sequence", "Id", "Class", "Score", "First frame", "Last frame"]
+    columns = ["Sequence", "Id", "Class", "Score", "First file", "Last file"]
     return Table("Tracks to check first", columns, rows, "The least sure come first. road_users.csv lists them all.")
 
 
 def _paths(name: str, labelled: LabelledRecording, users: Sequence[RoadUser]) -> Picture:
     sensor = labelled.timeline.poses[:, :2, 3]
-    places = np.vstack([sensor, *(user.boxes.values[:, :2] for user in users)])
+    places = np.vstack([sensor, *(user.places for user in users)])
     low, high = places.min(axis=0), places.max(axis=0)
     middle = (low + high) / 2  # map coordinates are too large to draw
     half_m = (high - low).max() / 2 + _MARGIN_M
-    last_boxes = Boxes.join([user.boxes[-1] for user in users])
+    last_boxes = Boxes.join([user.last_box for user in users])
     last_boxes.values[:, :2] -= middle
     picture = birds_eye(
         _site_points(labelled) - (*middle, 0),
@@ -80,7 +80,7 @@ def _paths(name: str, labelled: LabelledRecording, users: Sequence[RoadUser]) ->
         return (((xy - middle) * (1, -1) / half_m + 1) * _SIZE_PX / 2).round().astype(np.int32)
 
     for user in users:
-        path = pixels(user.boxes.values[:, :2])
+        path = pixels(user.places)
         cv2.polylines(picture.image, [path], False, class_colour(user.summary.name), 1, cv2.LINE_AA)
     cv2.polylines(picture.image, [pixels(sensor)], False, LABEL_COLOUR, 2, cv2.LINE_AA)
     cv2.drawMarker(picture.image, pixels(sensor)[-1].tolist(), LABEL_COLOUR, markerSize=12)

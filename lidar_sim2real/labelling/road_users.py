@@ -1,5 +1,6 @@
 """One row for each road user: what it is, when and where it came and went, and how fast."""
 
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass, fields
 
 import numpy as np
@@ -34,6 +35,8 @@ class Summary:
     length: float
     width: float
     height: float
+    first_file: str  # those frames' names in the labelled set
+    last_file: str
 
     def row(self) -> list[Cell]:
         return [round(float(cell), _DIGITS) if isinstance(cell, float) else cell for cell in astuple(self)]
@@ -45,21 +48,24 @@ COLUMNS = tuple("class" if field.name == "name" else field.name for field in fie
 @dataclass(frozen=True, eq=False)
 class RoadUser:
     summary: Summary
-    boxes: Boxes  # in the level world, in time order
+    places: np.ndarray  # (T, 2) in the level world, in time order
+    last_box: Boxes  # there
 
     @property
     def moved(self) -> bool:
         return self.summary.distance_m > _PARKED_WITHIN_M
 
 
-def road_users(sequence: str, labelled: LabelledRecording) -> list[RoadUser]:
-    """By id."""
+def road_users(sequence: str, labelled: LabelledRecording, files: Sequence[str]) -> list[RoadUser]:
+    """By id. `files` are the frames' names in the labelled set."""
     boxes = Boxes.join(list(map(Boxes.transformed, labelled.boxes, labelled.timeline.poses)))
     frame_rows = np.repeat(np.arange(len(labelled.boxes)), [len(frame) for frame in labelled.boxes])
-    return [_road_user(sequence, labelled, boxes[rows], frame_rows[rows]) for rows in boxes.rows_by_id()]
+    return [_road_user(sequence, labelled, files, boxes[rows], frame_rows[rows]) for rows in boxes.rows_by_id()]
 
 
-def _road_user(sequence: str, labelled: LabelledRecording, boxes: Boxes, frame_rows: np.ndarray) -> RoadUser:
+def _road_user(
+    sequence: str, labelled: LabelledRecording, files: Sequence[str], boxes: Boxes, frame_rows: np.ndarray
+) -> RoadUser:
     first, last = frame_rows[[0, -1]]
     times_s = labelled.timeline.times_s[frame_rows]
     speeds = np.hypot(*boxes.velocities[:, :2].T)
@@ -83,5 +89,7 @@ def _road_user(sequence: str, labelled: LabelledRecording, boxes: Boxes, frame_r
         length=boxes.values[0, 3],
         width=boxes.values[0, 4],
         height=boxes.values[0, 5],
+        first_file=files[first],
+        last_file=files[last],
     )
-    return RoadUser(summary, boxes)
+    return RoadUser(summary, boxes.values[:, :2].copy(), boxes[-1])

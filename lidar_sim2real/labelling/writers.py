@@ -52,6 +52,10 @@ class Writer(ABC):
     @abstractmethod
     def label_files(self, frames: Sequence[Frame]) -> Files: ...
 
+    def file_name(self, frame: Frame) -> str:
+        """What its cloud and its labels are called, without their endings."""
+        return Path(self.cloud_path(frame)).stem
+
     def cloud_content(self, frame: Frame) -> bytes:
         return pcd_bytes(_level_xyzi(frame) if self.is_level else frame.source.read())
 

@@ -1,10 +1,12 @@
 """Cells of tables, for people and for spreadsheets."""
 
+import codecs
 import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
 from itertools import chain
+from typing import BinaryIO
 
 Cell = str | float | None
 
@@ -29,10 +31,16 @@ def align(rows: Sequence[Sequence[Cell]]) -> str:
 
 
 def to_csv(columns: Sequence[str], rows: Iterable[Sequence[Cell]]) -> bytes:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    text = io.StringIO()
+    """What `write_csv` writes."""
+    content = io.BytesIO()
+    write_csv(content, columns, rows)
+    return content.getvalue()
+
+
+def write_csv(file: BinaryIO, columns: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
+    """Row by row. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    text = codecs.getwriter("utf-8")(file, errors="backslashreplace")
     csv.writer(text).writerows([_defuse(cell) for cell in row] for row in chain([columns], rows))
-    return text.getvalue().encode(errors="backslashreplace")
 
 
 def _defuse(cell: Cell) -> Cell:

@@ -165,6 +165,15 @@ def test_sequences_share_no_id_and_no_name(quick, tmp_path):
     assert [file.boxes.ids.tolist() for file in LabelledSet(tmp_path / "out").files] == [[0, 1]] * 6 + [[2, 3]] * 6
 
 
+def test_the_tables_name_the_files_of_frames_that_were_renamed(quick, tmp_path):
+    site = save_site(tmp_path / "site", [f"1700000000.{step}" for step in range(FRAMES)])
+    quick(frames=site, format="openpcdet", out=tmp_path / "out")
+    user, state = rows_of(tmp_path / "out/road_users.csv")[0], rows_of(tmp_path / "out/tracks.csv")[-1]
+    assert (user["last_frame"], user["first_file"], user["last_file"]) == ("1700000000.5", "000000", "000005")
+    assert (state["frame"], state["file"]) == ("1700000000.5", "000005")
+    assert (tmp_path / "out/labels/000005.txt").exists()
+
+
 def test_frames_that_do_not_follow_each_other_and_an_out_that_holds_the_frames_are_refused(site, quick, tmp_path):
     with pytest.raises(InputError, match="could be followed"):
         quick(frames=save_site(tmp_path / "far", range(12)), rate_hz=0.02, out=tmp_path / "far_out")

@@ -12,7 +12,7 @@ from lidar_sim2real.formats.recordings import Recording
 from lidar_sim2real.formats.sequences import BySequence, by_full_name
 from lidar_sim2real.geometry.boxes import Boxes
 from lidar_sim2real.geometry.levelling import Levelling
-from lidar_sim2real.report.tables import Cell, to_csv
+from lidar_sim2real.report.tables import Cell, write_csv
 from lidar_sim2real.tracking.recordings import level_poses
 
 STATES = "tracks.csv"
@@ -21,7 +21,7 @@ SCORES = "scores.json"
 DETECTION_FILES = (apollo.DETECTIONS, f"{apollo.DETECTIONS}.zip")
 TRACK_FILES = (apollo.TRACKS, f"{apollo.TRACKS}.zip", STATES, ANIMATION)
 ANIMATED_FRAMES = 60
-_STATE_COLUMNS = (
+STATE_COLUMNS = (
     *("sequence", "frame", "time_s", "id", "class", "type", "score", "x", "y", "z", "length", "width", "height"),
     *("heading", "vx", "vy", "world_x", "world_y", "world_z", "world_vx", "world_vy"),
 )
@@ -51,19 +51,25 @@ def write_levellings(out: Path, levellings: BySequence[Levelling]) -> None:
 
 def write_states(out: Path, tracks: BySequence[Boxes], recordings: Mapping[str, Recording]) -> None:
     """Every track's class, position and velocity, which the contest's format has no room for."""
-    (out / STATES).write_bytes(to_csv(_STATE_COLUMNS, _state_rows(tracks, recordings)))
+    rows = (
+        row
+        for name, recording in recordings.items()
+        for number, frame in enumerate(recording.frames)
+        for row in state_rows(tracks[name][frame], name, recording, number)
+    )
+    with (out / STATES).open("wb") as file:
+        write_csv(file, STATE_COLUMNS, rows)
 
 
-def _state_rows(tracks: BySequence[Boxes], recordings: Mapping[str, Recording]) -> Iterator[list[Cell]]:
-    for name, recording in recordings.items():
-        for frame, time_s, pose in zip(recording.frames, recording.times_s.tolist(), recording.poses, strict=True):
-            boxes = tracks[name][frame]
-            world = boxes.transformed(pose)
-            parts = (boxes.scores, boxes.values, boxes.velocities[:, :2], world.values[:, :3], world.velocities[:, :2])
-            states = np.column_stack(parts).round(4).tolist()
-            identities = zip(boxes.ids.tolist(), boxes.names.tolist(), apollo.type_numbers(boxes).tolist(), strict=True)
-            for who, state in zip(identities, states, strict=True):
-                yield [name, frame.name, time_s, *who, *state]
+def state_rows(boxes: Boxes, sequence: str, recording: Recording, number: int) -> Iterator[list[Cell]]:
+    """Of the tracks in one frame, which is the recording's `number`th."""
+    world = boxes.transformed(recording.poses[number])
+    parts = (boxes.scores, boxes.values, boxes.velocities[:, :2], world.values[:, :3], world.velocities[:, :2])
+    states = np.column_stack(parts).round(4).tolist()
+    when: list[Cell] = [sequence, recording.frames[number].name, float(recording.times_s[number])]
+    identities = zip(boxes.ids.tolist(), boxes.names.tolist(), apollo.type_numbers(boxes).tolist(), strict=True)
+    for who, state in zip(identities, states, strict=True):
+        yield [*when, *who, *state]
 
 
 def write_animation(
