@@ -2,12 +2,10 @@
 
 import numpy as np
 
+from lidar_sim2real.geometry.cells import CELLS, END, FURTHEST_M, link_by_cell
 from lidar_sim2real.jit import kernel
 
-_CELLS = 256  # of a metre each, along x and along y. The grid wraps round, so it covers any place
-_FURTHEST_M = 1e6
 _SLACK_M = 0.15  # points this far outside a box are still taken for its object's
-_END = -1
 
 
 def visible_spans(points: np.ndarray, boxes: np.ndarray, clearance_m: float = 0) -> np.ndarray:
@@ -18,24 +16,11 @@ def visible_spans(points: np.ndarray, boxes: np.ndarray, clearance_m: float = 0)
     spans = np.zeros((len(boxes), 3, 3))
     spans[:, 0] = np.inf
     spans[:, 2] = -np.inf
-    first = np.full((_CELLS, _CELLS), _END, np.int32)
-    following = np.empty(len(points), np.int32)
     points = np.ascontiguousarray(points, np.float32)
-    _link_by_cell(points, first, following)
+    first, following = link_by_cell(points)
     _extend_spans(points, first, following, np.ascontiguousarray(boxes, np.float64), float(clearance_m), spans)
     spans[np.isinf(spans[:, 0, 0])] = np.nan
     return spans
-
-
-@kernel
-def _link_by_cell(points: np.ndarray, first: np.ndarray, following: np.ndarray) -> None:
-    """A linked list of each cell's points, which is far quicker to build than a sorted index."""
-    for row in range(len(points)):
-        x, y = points[row, 0], points[row, 1]
-        if abs(x) < _FURTHEST_M and abs(y) < _FURTHEST_M:
-            u, v = int(np.floor(x)) % _CELLS, int(np.floor(y)) % _CELLS
-            following[row] = first[u, v]
-            first[u, v] = row
 
 
 @kernel
@@ -47,15 +32,15 @@ def _extend_spans(
         half_length, half_width = boxes[box, 3] / 2 + _SLACK_M, boxes[box, 4] / 2 + _SLACK_M
         bottom, top = clearance - boxes[box, 5] / 2, boxes[box, 5] / 2 + _SLACK_M
         cos, sin = np.cos(boxes[box, 6]), np.sin(boxes[box, 6])
-        reach_x = min(abs(cos) * half_length + abs(sin) * half_width, _CELLS / 2)
-        reach_y = min(abs(sin) * half_length + abs(cos) * half_width, _CELLS / 2)
-        if not abs(x) + abs(y) + half_length + half_width + abs(cos) < _FURTHEST_M:  # NaN fails this too
+        reach_x = min(abs(cos) * half_length + abs(sin) * half_width, CELLS / 2)
+        reach_y = min(abs(sin) * half_length + abs(cos) * half_width, CELLS / 2)
+        if not abs(x) + abs(y) + half_length + half_width + abs(cos) < FURTHEST_M:  # NaN fails this too
             continue
         count = 0
         for u in range(int(np.floor(x - reach_x)), int(np.floor(x + reach_x)) + 1):
             for v in range(int(np.floor(y - reach_y)), int(np.floor(y + reach_y)) + 1):
-                row = first[u % _CELLS, v % _CELLS]
-                while row != _END:
+                row = first[u % CELLS, v % CELLS]
+                while row != END:
                     dx, dy = points[row, 0] - x, points[row, 1] - y
                     local = (dx * cos + dy * sin, dy * cos - dx * sin, points[row, 2] - z)
                     if abs(local[0]) <= half_length and abs(local[1]) <= half_width and bottom <= local[2] <= top:

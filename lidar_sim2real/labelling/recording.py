@@ -1,6 +1,6 @@
 """From one recording's clouds to its labels. The clouds are read several times, and never kept."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -57,24 +57,29 @@ def label_recording(
     """The objects whose confidence reaches `min_score`, named and drawn in the detector's convention."""
     files = [clouds[frame] for frame in recording.frames]
     found = _detect(detector, files)
-    road_users = {frame: each.boxes for frame, each in zip(recording.frames, found, strict=True)}
-    recording = with_poses(recording, clouds, road_users)
+    recording = with_poses(recording, clouds, dict(zip(recording.frames, (each.boxes for each in found), strict=True)))
     levellings = _levellings(found, is_fixed=recording.pose_source == "fixed")
+    refusals = [frame.refusal for frame in found]
     detections = [levelling.to_level(frame.boxes) for levelling, frame in zip(levellings, found, strict=True)]
-    timeline = Timeline(recording.times_s - recording.times_s[0], level_poses(recording, levellings))
+    del found  # here and below: each step's boxes take 200 bytes apiece, and an hour has millions
 
+    timeline = Timeline(recording.times_s - recording.times_s[0], level_poses(recording, levellings))
     settings = Tracking(min_confidence=least_before_refit(min_score), scores="calibrated")
     tracks = follow_objects(detections, timeline, settings)
+    sure = [boxes.values[boxes.scores >= _SURE_SCORE] for boxes in detections]
+    del detections
+
     points = progress.track(_level_points(files, levellings), "Gathering points", len(files))
     refitted = refit(tracks, gather(tracks, timeline, points), timeline)
+    del tracks
+
     refitted = in_rows([each for each in refitted if each.track.confidence >= min_score])
-    physical = boxes_by_frame([each.track for each in refitted], timeline)
+    boxes = boxes_by_frame([each.track for each in refitted], timeline)
     if min_score <= _SURE_SCORE / 2:
         is_followed = np.array([len(each.track.frames) > 1 for each in refitted], bool)
-        _check_followed(detections, [boxes[is_followed[boxes.ids]] for boxes in physical], recording)
-
-    boxes = renumbered(drawn(physical, refitted, detector.finisher), first_id)
-    return LabelledRecording(recording, timeline, files, levellings, boxes, [frame.refusal for frame in found])
+        _check_followed(sure, (frame.values[is_followed[frame.ids]] for frame in boxes), recording)
+    boxes = renumbered(drawn(boxes, refitted, detector.finisher), first_id)
+    return LabelledRecording(recording, timeline, files, levellings, boxes, refusals)
 
 
 def _detect(detector: "Detector", files: Sequence[FrameFile]) -> list["Detections"]:
@@ -103,10 +108,9 @@ def level_cloud(file: FrameFile, levelling: Levelling) -> np.ndarray:
     return levelling.points(without_null_returns(file.read()))
 
 
-def _check_followed(detections: Sequence[Boxes], labels: Sequence[Boxes], recording: Recording) -> None:
-    """Frames that don't follow each other closely would lose whatever moves as flickers."""
-    sure = [boxes[boxes.scores >= _SURE_SCORE] for boxes in detections]
-    pairs = (overlaps(a.values, b.values, _SAME_OBJECT_IOU, bev=True) for a, b in zip(sure, labels, strict=True))
+def _check_followed(sure: Sequence[np.ndarray], labels: Iterable[np.ndarray], recording: Recording) -> None:
+    """Frames that don't follow each other closely would lose whatever moves as flickers. Boxes are (N, 7)."""
+    pairs = (overlaps(a, b, _SAME_OBJECT_IOU, bev=True) for a, b in zip(sure, labels, strict=True))
     followed = sum(len(np.unique(each.rows)) for each in pairs)
     total = sum(map(len, sure))
     if total >= _FEWEST_TO_JUDGE and followed < _LEAST_FOLLOWED_SHARE * total:

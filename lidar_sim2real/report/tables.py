@@ -39,7 +39,7 @@ def to_csv(columns: Sequence[str], rows: Iterable[Sequence[Cell]]) -> bytes:
 
 def write_csv(file: BinaryIO, columns: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
     """Row by row. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    text = codecs.getwriter("utf-8")(file, errors="backslashreplace")
+    text = codecs.getwriter("utf-8")(file, "backslashreplace")
     csv.writer(text).writerows([_defuse(cell) for cell in row] for row in chain([columns], rows))
 
 

@@ -32,7 +32,16 @@ def link_detections(
 
     A faint detection can continue a track but not start one, so only the backward pass finds how an object arrives.
     """
-    settings = settings.replace(min_confidence=0)
+    boxes, frame_rows, backward_ids = _tracked_both_ways(frames, poses, times_s, settings.replace(min_confidence=0))
+    chains = _chains(frame_rows, boxes.ids, backward_ids)
+    chains = _joined_in_place(chains, boxes, times_s[frame_rows], settings.max_lost_s)
+    return (Sightings(frame_rows[rows], boxes[rows]) for rows in chains)
+
+
+def _tracked_both_ways(
+    frames: Sequence[Boxes], poses: np.ndarray, times_s: np.ndarray, settings: Tracking
+) -> tuple[Boxes, np.ndarray, np.ndarray]:
+    """All K detections in the world with the forward pass's ids, their (K,) frames, and the backward pass's ids."""
     forwards = Tracker(settings)
     found = [forwards.identify(*frame)[1] for frame in zip(frames, poses, times_s, strict=True)]
     backwards = Tracker(settings.replace(scores="calibrated"))
@@ -40,12 +49,9 @@ def link_detections(
     for frame in reversed(range(len(found))):
         rows, identified = backwards.identify(_turned_round(found[frame]), poses[frame], -times_s[frame])
         backward_ids[frame][rows] = identified.ids
-
-    boxes = Boxes.join([each.transformed(pose) for each, pose in zip(found, poses, strict=True)])
+        found[frame] = found[frame].transformed(poses[frame])
     frame_rows = np.repeat(np.arange(len(found)), [len(each) for each in found])
-    chains = _chains(frame_rows, boxes.ids, np.concatenate(backward_ids))
-    chains = _joined_in_place(chains, boxes, times_s[frame_rows], settings.max_lost_s)
-    return (Sightings(frame_rows[rows], boxes[rows]) for rows in chains)
+    return Boxes.join(found), frame_rows, np.concatenate(backward_ids)
 
 
 def _turned_round(boxes: Boxes) -> Boxes:
