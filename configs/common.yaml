@@ -9,6 +9,7 @@ defaults:
 
 maximize: null # the score that ranks a sweep's runs
 minimize: null
+show: null # the scores that a sweep's table shows, with their intervals
 
 hydra:
   run:

@@ -11,3 +11,4 @@ class Outcome:
     notes: list[str] = field(default_factory=list)
     summary: str = ""  # where the scores are too many for a list: as tables, which a terminal shows instead
     alerts: list[str] = field(default_factory=list)  # failed checks, which a terminal shows before all else
+    intervals: dict[str, tuple[float, float]] = field(default_factory=dict)  # 95 %, of the scores that have one

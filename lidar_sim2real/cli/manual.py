@@ -21,6 +21,7 @@ _COMMON = {
     "--config-dir FOLDER": "add your own presets and experiments. --config-name and --info are Hydra's too.",
     "-m, --multirun": "run every combination of comma-separated values.",
     "maximize=, minimize=": "the score that ranks a sweep's runs, and that Optuna optimises.",
+    "show=[A,B]": "the scores that a sweep's table shows, with their intervals.",
     "sweeper=optuna": "search instead of trying every combination: sweeper.n_trials=20",
     "launcher=": "run a sweep in parallel: joblib, submitit_local or submitit_slurm.",
 }

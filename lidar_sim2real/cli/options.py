@@ -24,6 +24,7 @@ from lidar_sim2real.settings.arguments import checked, parameters_of
 from lidar_sim2real.settings.composition import EXPERIMENT, Loader, plain, references
 
 DIRECTIONS = ("maximize", "minimize")
+SHOW = "show"
 _AS_IN_COMMON_YAML = [
     *("hydra/hydra_logging=none", "hydra/job_logging=none", "hydra.output_subdir=null", "hydra.job.chdir=false"),
     *("hydra.run.dir=${out}", "hydra.sweep.dir=${out}"),
@@ -85,7 +86,7 @@ class VerbLoader(Loader):
     def options(self, config: DictConfig, overrides: list[str]) -> dict[str, Any]:
         """The config as plain values by parameter, with the experiment's settings gathered under its name."""
         referenced = {key.partition(".")[0] for key in references(OmegaConf.to_container(config))}
-        values = {key: plain(config[key]) for key in map(str, config) if key not in ("hydra", *DIRECTIONS)}
+        values = {key: plain(config[key]) for key in map(str, config) if key not in ("hydra", SHOW, *DIRECTIONS)}
         fields = top_level_fields(self.verb, values)
         # A key that only interpolations use is the user's own variable.
         values = {key: value for key, value in values.items() if key in fields or key not in referenced}

@@ -57,6 +57,8 @@ def run_sweep(hydra: Hydra, loader: options.VerbLoader, config: DictConfig, over
         raise InputError("Give either maximize= or minimize=, not both.")
     if config.hydra.runtime.choices["hydra/sweeper"] == "optuna" and not objectives:
         raise InputError("Say which score Optuna should improve, with maximize=SCORE or minimize=SCORE.")
+    show = config.get(options.SHOW) or []
+    show = [str(name) for name in (show if OmegaConf.is_list(show) else [show])]
     params = OmegaConf.to_container(config.hydra.sweeper.get("params") or DictConfig({}))
     assert isinstance(params, dict)
     words = [*(f"{key!s}={value}" for key, value in params.items()), *overrides]
@@ -73,7 +75,7 @@ def run_sweep(hydra: Hydra, loader: options.VerbLoader, config: DictConfig, over
         _launch(hydra, job, [*overrides, f"hydra.sweep.dir={to_hydra(options.literal(records))}"])
     finally:
         finished = job.finished_runs()
-        succeeded = bool(finished) and summarise(finished, [out, records], objectives, notes)
+        succeeded = bool(finished) and summarise(finished, [out, records], objectives, notes, show)
     return int(not succeeded)
 
 
@@ -87,7 +89,7 @@ def run_job(verb: str, record: Path) -> int:
             storage.write_json(record / _RESULT, {"error": terminal.describe_error(error)})
         raise
     if leads:
-        result = {"scores": outcome.scores, "notes": outcome.notes}
+        result = {"scores": outcome.scores, "notes": outcome.notes, "intervals": outcome.intervals}
         storage.write_json(record / _RESULT, to_jsonable_python(result, fallback=float))  # NumPy's numbers, too
     return 0
 

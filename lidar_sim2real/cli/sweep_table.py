@@ -23,12 +23,20 @@ class Run:
     settings: dict[str, Any]
     scores: dict[str, float | None] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    intervals: dict[str, Sequence[float]] = field(default_factory=dict)
     error: str = ""
 
     def score(self, name: str | None) -> float:
         """By default the headline. NaN if there is none."""
         value = self.scores.get(name or next(iter(self.scores), ""))
         return math.nan if value is None else value
+
+    def with_interval(self, name: str) -> Cell:
+        value = self.scores.get(name)
+        if value is None or name not in self.intervals:
+            return value
+        low, high = self.intervals[name]
+        return f"{value:.3f} ({low:.3f} to {high:.3f})"
 
     @property
     def status(self) -> str:
@@ -39,10 +47,12 @@ class Run:
         return {key: value for key, value in self.settings.items() if key.rpartition(".")[2] != "seed"}
 
 
-def summarise(runs: list[Run], folders: Sequence[Path], objectives: Mapping[str, str], notes: list[str]) -> bool:
+def summarise(
+    runs: list[Run], folders: Sequence[Path], objectives: Mapping[str, str], notes: list[str], show: Sequence[str] = ()
+) -> bool:
     """Print the table, and write it into each of `folders`. `objectives` may give a score to maximize or minimize.
 
-    Says whether the sweep succeeded.
+    `show` names the scores to print, which then have their intervals. Says whether the sweep succeeded.
     """
     names = list(dict.fromkeys(name for run in runs for name in run.scores))
     notes = [*notes, *(note for note in runs[0].notes if all(note in run.notes for run in runs))]
@@ -57,19 +67,28 @@ def summarise(runs: list[Run], folders: Sequence[Path], objectives: Mapping[str,
             notes.append(str(unknown_name("score", objective, names)) if names else lack)
 
     keys = list(runs[0].settings)
-    shown = names[:MOST_SCORES_SHOWN]
-    rows = [[*map(short, run.settings.values()), *map(run.scores.get, shown), run.status, run.folder] for run in runs]
+    shown = [name for name in show if name in names] or names[:MOST_SCORES_SHOWN]
+    if names and (absent := [name for name in show if name not in names]):
+        notes.append(f"These runs have no {', '.join(absent)} to show.")
+    cell = Run.with_interval if show else lambda run, name: run.scores.get(name)
+    rows = [
+        [*map(short, run.settings.values()), *(cell(run, name) for name in shown), run.status, run.folder]
+        for run in runs
+    ]
     print(align([[*keys, *shown, "status", "folder"], *rows]), end="\n\n")
     over_seeds = names if runs[0].apart_from_seed.keys() != set(keys) else []
     if over_seeds:
         print(f"Mean ± standard deviation over seeds:\n{align(_seed_rows(runs, shown))}", end="\n\n")
 
     columns = [*keys, *names, *(f"{name}_{part}" for name in over_seeds for part in ("mean", "std"))]
+    with_interval = [name for name in show if any(name in run.intervals for run in runs)]
+    columns += [f"{name}_{end}" for name in with_interval for end in ("low", "high")]
     rows = [
         [
             *map(as_text, run.settings.values()),
             *map(run.scores.get, names),
             *(part for name in over_seeds for part in _mean_and_deviation(_repeats(run, runs), name)),
+            *(end for name in with_interval for end in run.intervals.get(name, (None, None))),
             *(run.status, run.folder, run.error),
         ]
         for run in runs

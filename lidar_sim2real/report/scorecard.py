@@ -50,6 +50,9 @@ class Scorecard:
         values = {name: estimate.value for name, estimate in self._estimates().items()}
         return {**measures.mean_scores(self.classes), "calibration_error": None, **values}
 
+    def intervals(self) -> dict[str, tuple[float, float]]:
+        return {name: estimate.interval for name, estimate in self._estimates().items() if estimate.interval}
+
     def details(self) -> dict[str, Any]:
         """What `scores.json` holds about the scores, under their names."""
         estimates = self._estimates()

@@ -1,6 +1,8 @@
 """A detector measured on labelled frames: its scores, the causes of what it loses, and pictures of its mistakes."""
 
+import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,6 +11,7 @@ import numpy as np
 from lidar_sim2real import progress, storage
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.text import json_bytes
+from lidar_sim2real.geometry.plausibility import ImplausiblePoints
 from lidar_sim2real.guard.labelled import LabelledSet
 from lidar_sim2real.guard.provenance import Provenance
 from lidar_sim2real.metrics import breakdown, contest
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
 
 RESULTS = ("scores.json", "provenance.json", "false_objects.png", "misses.png", "report.html")
 _LEAST_LOSS_TO_NAME = 5e-4
+_TIMED_FRAMES = 15
 
 
 def validate_detector(
@@ -98,7 +102,19 @@ def validate_detector(
             (staged / name).write_bytes(content)
         write_report(staged, report)
     summary = "\n\n".join([align(list(headline.items())), *map(_as_text, card.tables())])
-    return Outcome([out / name for name in (*files, "report.html")], scores, notes, summary)
+    return Outcome([out / name for name in (*files, "report.html")], scores, notes, summary, intervals=card.intervals())
+
+
+def frames_per_second(detector: "Detector", frames: LabelledSet) -> float:
+    """From points to boxes, one frame at a time, by the median of a few frames."""
+    seconds = []
+    for row in np.linspace(0, len(frames) - 1, _TIMED_FRAMES, dtype=int):
+        points = frames.files[row].frame.read()
+        start = time.perf_counter()
+        with suppress(ImplausiblePoints):
+            detector(points)
+        seconds.append(time.perf_counter() - start)
+    return 1 / float(np.median(seconds))
 
 
 def _training_overlap_notes(provenance: Provenance, frames: LabelledSet) -> list[str]:

@@ -40,6 +40,17 @@ def test_settings_are_ranked_by_their_mean_over_seeds(tmp_path):
     assert [float(rows[0][key]) for key in ("mAP_mean", "mAP_std")] == pytest.approx([0.7, 0.02**0.5])
 
 
+def test_chosen_scores_are_shown_with_their_intervals(tmp_path, capsys):
+    run = Run("", {"model": "a"}, {"mAP": 0.25, "AP": 0.5, "seconds": 120.0}, intervals={"AP": [0.4, 0.6]})
+    assert not summarise([run, Run("", {"model": "b"}, error="no")], [tmp_path], {}, [], ["AP", "seconds", "speed"])
+    shown = capsys.readouterr().out
+    assert "0.500 (0.400 to 0.600)  120" in shown and "0.25" not in shown and "no speed to show" in shown
+    assert [(row["mAP"], row["AP_low"], row["AP_high"]) for row in table(tmp_path)] == [
+        ("0.25", "0.4", "0.6"),
+        ("",) * 3,
+    ]
+
+
 def test_out_may_name_each_runs_folder(track, in_process):
     assert main([*track, "-m", "max_lost_s=1,2", "out=runs/lost-${max_lost_s}"]) == 0
     assert [row["folder"] for row in table("runs")] == ["runs/lost-1", "runs/lost-2"]
