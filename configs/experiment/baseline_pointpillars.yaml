@@ -1,11 +1,15 @@
 # @package _global_
-# The quick experiment's data and time on two cores, spent on PointPillars.
+# A narrow PointPillars with wide pillars, for one core.
 defaults:
-  - quick
+  - baseline_sparse_unet
   - override /model: pointpillars
   - _self_
 
-batch_size: 2
-steps: 420
-trainer: {workers: 0} # these networks need every core, and little data
-validation: {frames: 400} # they are slow, and far behind
+model:
+  cell_m: 0.32
+  widths: [32, 48, 64]
+  encoder: {floor_m: -3.0, span_m: 4.8, width: 32}
+  backbone: {layers: [2, 3, 3], upsampled_width: 32}
+  post_processing: {min_score: 0.02}
+learning_rate: 0.01 # narrow layers start with larger weights
+steps: 5200

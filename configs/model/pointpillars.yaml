@@ -1,16 +1,15 @@
-# PointPillars with a centre head. 0.2 m pillars out to 51.2 m are the usual 512 × 512.
+# PointPillars, as OpenPCDet has it. An experiment gives the published area and heights.
 defaults:
   - encoder: pillar_net
   - backbone: pointpillars
-  - coder: residual
-  - head: centre
-  - assigner: centre
-  - loss: focal
+  - coder: anchor
+  - head: anchors
+  - assigner: max_iou
+  - loss: anchors
   - second_stage: null
-  - post_processing: box_voting
+  - post_processing: nms
   - _self_
 
+cell_m: 0.16
 widths: [64, 128, 256]
 reach_m: 51.2
-post_processing:
-  confusable_classes: [[Car, SmallVan, Van, Truck, Bus], [Bicycle, Motorcycle]]

@@ -1,17 +1,15 @@
-# SECOND's sparse 3D encoder and dense 2D network, with a centre head.
+# SECOND, as OpenPCDet has it. An experiment gives the published area and heights.
 defaults:
   - encoder: mean_voxels
   - backbone: second
-  - coder: residual
-  - head: centre
-  - assigner: centre
-  - loss: focal
+  - coder: anchor
+  - head: anchors
+  - assigner: max_iou
+  - loss: anchors
   - second_stage: null
-  - post_processing: box_voting
+  - post_processing: nms
   - _self_
 
-cell_m: 0.1
+cell_m: 0.05
 widths: [16, 32, 64]
 reach_m: 51.2
-post_processing:
-  confusable_classes: [[Car, SmallVan, Van, Truck, Bus], [Bicycle, Motorcycle]]

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from lidar_sim2real.detection.iou import iou_matrix
 from lidar_sim2real.detection.structures import BACKGROUND, Labels, Predictions, Targets, side_by_side
+from lidar_sim2real.errors import InputError
 from lidar_sim2real.simulation.config import Share
 from lidar_sim2real.sparse.precision import full_precision
 from lidar_sim2real.sparse.transfers import to_device, to_host
@@ -70,6 +71,21 @@ def _rows_by_frame(frames: Tensor) -> list[np.ndarray]:
     """From the (N,) frame of each row, the rows of frame 0, of frame 1 and so on."""
     on_host = to_host(frames)[0].numpy()
     return np.split(np.argsort(on_host, kind="stable"), np.bincount(on_host).cumsum()[:-1])
+
+
+def nearby_pairs(predictions: Predictions, labels: Labels, reaches_m: Tensor) -> tuple[Tensor, Tensor]:
+    """Rows of reference boxes and of labels that have one class, and lie within a label's (L, 2) reach in x and y.
+
+    Few of a dense grid's pairs do, so the rest of an assigner's work is small. On a GPU, the host waits for them.
+    """
+    if predictions.reference_classes is None:
+        raise InputError("This assigner needs a head whose reference boxes have classes: anchors or heat_maps.")
+    is_near = predictions.reference_classes.short() == labels.classes[:, None].short()
+    for axis in range(2):
+        distances = predictions.references[:, axis].float() - labels.boxes[:, axis, None].float()
+        is_near &= distances.abs_() < reaches_m[:, axis, None].float()
+    label_rows, rows = is_near.nonzero(as_tuple=True)
+    return rows, label_rows
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Random changes to training frames."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +19,10 @@ class Augmentation(ABC):
 
     def setup(self, spec: NetworkSpec) -> None:  # noqa: B027
         """Called once before training, for an augmentation that depends on the network's classes or settings."""
+
+    def for_block(self, frames: Sequence[LabelledFrame]) -> "Augmentation":
+        """What augments the frames of one block. An augmentation that mixes frames gives a copy that knows them."""
+        return self
 
     @abstractmethod
     def __call__(self, frame: LabelledFrame, rng: np.random.Generator) -> LabelledFrame:
@@ -62,6 +67,23 @@ class RandomRotation(Augmentation):
         is_reversed = rng.random() < self.reverse_probability
         angle = np.radians(rng.normal(0, self.deviation_deg)) + np.pi * is_reversed
         return _transformed(frame, View(turn=angle))
+
+
+class UniformRotation(Augmentation):
+    """Turns a frame about z, by up to `max_deg` either way."""
+
+    def __init__(self, max_deg: float = 45.0) -> None:
+        self.max_deg = max_deg
+
+    def __call__(self, frame: LabelledFrame, rng: np.random.Generator) -> LabelledFrame:
+        return _transformed(frame, View(turn=np.radians(rng.uniform(-self.max_deg, self.max_deg))))
+
+
+class RandomOrder(Augmentation):
+    """Shuffles the points, so that an encoder with `max_points` keeps other ones each time."""
+
+    def __call__(self, frame: LabelledFrame, rng: np.random.Generator) -> LabelledFrame:
+        return LabelledFrame(frame.points.take(rng.permutation(len(frame.points)), axis=0), frame.boxes)
 
 
 class RandomScaling(Augmentation):

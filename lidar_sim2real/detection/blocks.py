@@ -1,4 +1,4 @@
-"""Sparse building blocks."""
+"""The building blocks of backbones and heads."""
 
 from typing import Self
 
@@ -43,3 +43,8 @@ class ResidualBlock(nn.Module):
 
     def forward(self, grid: SparseTensor) -> SparseTensor:
         return self.last(self.first(grid), skip=grid)
+
+
+def dense_conv_norm_act(convolution: nn.Conv2d | nn.ConvTranspose2d) -> nn.Module:
+    norm = nn.BatchNorm2d(convolution.out_channels, eps=1e-3, momentum=0.05)
+    return nn.Sequential(convolution, norm, nn.ReLU(inplace=True))

@@ -49,13 +49,17 @@ class ResidualCoder(BoxCoder):
 
     def decode(self, codes: Tensor, references: Tensor) -> Tensor:
         centres = references[:, :3] + turned(codes[:, self.OFFSET] * references[:, 3:6], references[:, 6])
-        sizes = references[:, 3:6] * codes[:, self.LOG_SIZE].clamp(max=_MAX_LOG_SIZE).exp()
+        sizes = references[:, 3:6] * sizes_from_logs(codes[:, self.LOG_SIZE])
         turns = torch.atan2(*codes[:, self.AXIS].unbind(1)) / 2
         sin, cos = codes[:, self.DIRECTION].unbind(1)
         faces_back = turns.sin() * sin + turns.cos() * cos < 0
         headings = references[:, 6] + torch.where(faces_back, turns + math.pi, turns)
         headings = headings - math.tau * torch.floor(headings / math.tau + 0.5)
         return torch.column_stack([centres, sizes.clamp(self.min_size_m, self.max_size_m), headings])
+
+
+def sizes_from_logs(logs: Tensor) -> Tensor:
+    return logs.clamp(max=_MAX_LOG_SIZE).exp()
 
 
 def turned(vectors: Tensor, angles: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from lidar_sim2real.detection.augmentations import Augmentation, RandomThinning,
 from lidar_sim2real.detection.batch import Batch
 from lidar_sim2real.detection.config import NetworkSpec
 from lidar_sim2real.detection.experiment import MOST_USES_PER_BLOCK, DetectionExperiment
+from lidar_sim2real.detection.objects import with_scaled_vehicles
 from lidar_sim2real.detection.preprocessing import Preprocessor
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.geometry.boxes import LabelledFrame, renamed
@@ -52,10 +53,16 @@ def build_augmentations(experiment: DetectionExperiment, spec: NetworkSpec) -> l
 
 
 class LevelledFrames:
-    """A labelled set as a network sees it: in level axes, and in the network's classes."""
+    """A labelled set as a network sees it: in level axes, and in the network's classes.
 
-    def __init__(self, frames: LabelledSet, class_kinds: Mapping[str, str], sensor_at_origin: bool) -> None:
+    With `true_sizes`, vehicles that the layout knows to be too small or large get their real size.
+    """
+
+    def __init__(
+        self, frames: LabelledSet, class_kinds: Mapping[str, str], sensor_at_origin: bool, true_sizes: bool = False
+    ) -> None:
         self.frames = frames
+        self._vehicle_factor = 1 / frames.source.vehicle_scale if true_sizes else 1
         self._class_kinds = class_kinds
         self._sensor_at_origin = sensor_at_origin
         # Wrong units or axes should end a run before it starts.
@@ -73,7 +80,10 @@ class LevelledFrames:
         except ImplausiblePoints as error:
             return ImplausiblePoints(f"{self.frames.files[index].frame.path}: {error}")
         boxes = renamed(levelling.to_level(frame.boxes), self._class_kinds)
-        return LabelledFrame(levelling.points(frame.points), boxes), levelling
+        frame = LabelledFrame(levelling.points(frame.points), boxes)
+        if self._vehicle_factor != 1:
+            frame = with_scaled_vehicles(frame, self._vehicle_factor)
+        return frame, levelling
 
     def draw(self, rng: np.random.Generator) -> LabelledFrame:
         while isinstance(result := self.read(int(rng.integers(len(self)))), ImplausiblePoints):
@@ -109,19 +119,22 @@ class DetectionBlocks:
         frames = [frame for scene in scenes for frame in self._frames(scene, rng)]
         order = np.concatenate([rng.permutation(len(frames)) for _ in range(self._experiment.repeats)])
         rows = order[: self.batches_per_block * self._experiment.batch_size].reshape(self.batches_per_block, -1)
-        return [self._batch([frames[row] for row in batch], rng) for batch in rows]
+        augmentations = [augmentation.for_block(frames) for augmentation in self._augmentations]
+        return [self._batch([frames[row] for row in batch], augmentations, rng) for batch in rows]
 
     def _frames(self, scene: int, rng: np.random.Generator) -> list[LabelledFrame]:
         if self._labelled and rng.random() < self._experiment.labelled_share:
             return [self._labelled.draw(rng) for _ in range(self._experiment.frames_per_scene)]
         return self.scenes[scene]
 
-    def _batch(self, frames: Sequence[LabelledFrame], rng: np.random.Generator) -> Batch:
+    def _batch(
+        self, frames: Sequence[LabelledFrame], augmentations: Sequence[Augmentation], rng: np.random.Generator
+    ) -> Batch:
         prepared = []
         most_m = self._experiment.ground_error_m
         disturb = partial(with_ground_errors, most_m=most_m, rng=rng) if most_m else None
         for frame in frames:
-            for augmentation in self._augmentations:
+            for augmentation in augmentations:
                 frame = augmentation(frame, rng)
             prepared.append(self._prepare(frame.points, frame.boxes, disturb))
         return Batch(prepared, self._experiment.proposals, seed=int(rng.integers(2**62)))

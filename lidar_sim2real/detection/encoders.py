@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Annotated
 
 import numpy as np
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, PositiveInt
 from torch import nn
 
 from lidar_sim2real.detection.config import CellSize, Width
@@ -61,7 +61,10 @@ class HeightBinEncoder(Encoder):
 
 
 class MeanVoxelEncoder(Encoder):
-    """SECOND's: each voxel holds the mean of its points. The grid spans `span_m` of z, from `floor_m` up."""
+    """SECOND's: each voxel holds the mean of its points. The grid spans `span_m` of z, from `floor_m` up.
+
+    With `max_points`, only so many of a voxel's points count: the first in the frame.
+    """
 
     def __init__(
         self,
@@ -70,23 +73,29 @@ class MeanVoxelEncoder(Encoder):
         floor_m: float = -3.0,
         span_m: PositiveFloat = 6.0,
         layers: Annotated[int, Field(ge=1, le=128)] = 40,
+        max_points: PositiveInt | None = None,
     ) -> None:
         super().__init__()
         self.out_channels = 3 + extra_channels
         self.layers = layers
+        self.max_points = max_points
         self.floor_m = floor_m
         self.voxel_m = np.array([cell_m, cell_m, span_m / layers])
 
     def voxelise(self, points: np.ndarray, ground: HeightField, origin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         assert self.layers
-        points, cells = _binned(points, (*origin, self.floor_m), self.voxel_m, self.layers)
+        points, cells = _binned(points, (*origin, self.floor_m), self.voxel_m, self.layers, self.max_points)
         cells, means, _ = _voxel_means(points, cells)
         means[:, :2] /= _RANGE_UNIT_M
         return cells, means
 
 
 class PillarFeatureNet(Encoder):
-    """PointPillars': a linear layer on each point and its offsets within its pillar, then the pillar's maximum."""
+    """PointPillars': a linear layer on each point and its offsets within its pillar, then the pillar's maximum.
+
+    With `max_points`, only so many of a pillar's points count: the first in the frame. The paper gives a point's offset
+    from the pillar's centre in x and y. `offset_in_z` adds the third, as OpenPCDet does.
+    """
 
     def __init__(
         self,
@@ -95,21 +104,27 @@ class PillarFeatureNet(Encoder):
         floor_m: float = -3.0,
         span_m: PositiveFloat = 6.0,
         width: Width = 64,
+        max_points: PositiveInt | None = None,
+        offset_in_z: bool = False,
     ) -> None:
         super().__init__()
         self.out_channels = width
         self.floor_m = floor_m
         self.pillar_m = np.array([cell_m, cell_m, span_m])
-        self.linear = nn.Linear(8 + extra_channels, width, bias=False)
+        self.max_points = max_points
+        self.offset_in_z = offset_in_z
+        self.linear = nn.Linear(8 + offset_in_z + extra_channels, width, bias=False)
         self.norm = NormAct(width)
 
     def voxelise(self, points: np.ndarray, ground: HeightField, origin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """There is a row for each point, so cells repeat. A pillar's rows are together."""
-        points, cells = _binned(points, (*origin, self.floor_m), self.pillar_m, layers=1)
+        points, cells = _binned(points, (*origin, self.floor_m), self.pillar_m, layers=1, max_points=self.max_points)
         _, means, pillars = _voxel_means(points[:, :3], cells)
         position = points[:, :3] / (_RANGE_UNIT_M, _RANGE_UNIT_M, 1)
         from_mean = (points[:, :3] - means[pillars]) / (_OFFSET_UNIT_M, _OFFSET_UNIT_M, 1)
         from_centre = (points[:, :2] - origin - (cells[:, :2] + 0.5) * self.pillar_m[:2]) / _OFFSET_UNIT_M
+        if self.offset_in_z:
+            from_centre = np.column_stack([from_centre, points[:, 2] - self.floor_m - self.pillar_m[2] / 2])
         features = np.hstack([position, from_mean, from_centre, points[:, 3:]])
         order = np.argsort(pillars)
         return cells[:, :2].astype(np.int32).take(order, axis=0), features.astype(np.float32).take(order, axis=0)
@@ -128,18 +143,32 @@ class PillarFeatureNet(Encoder):
 
 
 def _binned(
-    points: np.ndarray, corner: tuple[float, ...], voxel_m: np.ndarray, layers: int
+    points: np.ndarray, corner: tuple[float, ...], voxel_m: np.ndarray, layers: int, max_points: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The points that lie within the layers, and the (N, 3) cell of each."""
+    """The points that lie within the layers, up to `max_points` in a cell, and the (N, 3) cell of each."""
     cells = np.floor((points[:, :3] - corner) / voxel_m).astype(np.int64).clip((0, 0, -1))
     inside = (cells[:, 2] >= 0) & (cells[:, 2] < layers)
-    return points[inside], cells[inside]
+    rows = np.flatnonzero(inside)
+    if max_points:
+        keys, _ = _keys(cells.take(rows, axis=0))
+        order = np.argsort(keys, kind="stable")
+        keys = keys[order]
+        is_surplus = np.zeros(len(keys), bool)
+        is_surplus[max_points:] = keys[max_points:] == keys[:-max_points]
+        rows = rows[order[~is_surplus]]
+    return points.take(rows, axis=0), cells.take(rows, axis=0)
+
+
+def _keys(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A number for each of (N, 3) cells, and the shape of the grid that it counts through."""
+    shape = np.array([axis.max(initial=0) + 1 for axis in cells.T])
+    return np.ravel_multi_index(cells.T, shape), shape
 
 
 def _voxel_means(points: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The (M, 3) distinct cells, the (M, C) mean of their points, and the (N,) voxel of each point."""
-    shape = cells.max(axis=0, initial=0) + 1
-    keys, voxels, counts = np.unique(np.ravel_multi_index(cells.T, shape), return_inverse=True, return_counts=True)
+    keys, shape = _keys(cells)
+    keys, voxels, counts = np.unique(keys, return_inverse=True, return_counts=True)
     means = np.stack([np.bincount(voxels, channel, len(keys)) / counts for channel in points.T], axis=1)
     distinct = np.stack(np.unravel_index(keys, shape), axis=1)
     return distinct.astype(np.int32), means.astype(np.float32), voxels

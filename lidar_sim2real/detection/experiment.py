@@ -42,6 +42,7 @@ class Validation(Settings):
     min_iou: Annotated[float, Field(gt=0, le=1)] = 0.5
     range_m: PositiveFloat = 50
     reference_frames: Annotated[int, Field(ge=1)] = 100  # of the real labels, scored during training
+    reference_split: str | None = None  # as `labelled_split`, for the real labels
 
 
 class DetectionExperiment(Experiment):
@@ -64,6 +65,8 @@ class DetectionExperiment(Experiment):
     start_from: str | None = None  # a checkpoint to fine-tune
     labelled: Path | Part | None = None  # labels to train on as well: a folder, or a part that builds a Layout
     labelled_share: Share = 0.5
+    labelled_split: str | None = None  # only the frames that this list names: a file, or a name in ImageSets/
+    true_sizes: bool = True  # whether labelled vehicles of a known wrong size, as UT-LUMPI's are, get their real one
     kit: Path | None = None  # whose forbidden frames the guard keeps out of `labelled` and `reference`
     validation: Validation = Validation()
 
@@ -90,4 +93,10 @@ class DetectionExperiment(Experiment):
         source = self.labelled.build() if isinstance(self.labelled, Part) else self.labelled
         if not isinstance(source, Path | Layout):
             raise InputError(f"labelled must be a folder or name a subclass of Layout, not {type(source).__name__}.")
-        return LabelledSet(source, self.kit)
+        return LabelledSet(source, self.kit, split=self.labelled_split)
+
+    def reference_set(self, folder: str | Path, count: int | None = None) -> "LabelledSet":
+        """The frames of `reference=` that the guard admits for validation."""
+        from lidar_sim2real.guard.labelled import LabelledSet
+
+        return LabelledSet(folder, self.kit, "validation", count=count, split=self.validation.reference_split)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 
+import numpy as np
 import torch
 from pydantic import PositiveFloat
 from torch import Tensor, nn
@@ -10,6 +11,7 @@ from lidar_sim2real.detection.coders import BoxCoder
 from lidar_sim2real.detection.structures import Predictions
 from lidar_sim2real.sparse.precision import full_precision
 from lidar_sim2real.sparse.tensor import SparseTensor
+from lidar_sim2real.sparse.transfers import to_device
 
 _INPUT_SCALE = 0.25  # slows the output layer's learning, as the optimiser's steps have one size for all layers
 
@@ -20,6 +22,13 @@ class Head(nn.Module, ABC):
     @abstractmethod
     def forward(self, features: SparseTensor, positions: Tensor) -> Predictions:
         """Any number of predictions for each site. `positions` is (sites, 3): x, y and the ground's height."""
+
+
+def rows_of_sites(features: SparseTensor, count: int) -> tuple[Tensor, Tensor]:
+    """The `frames` and `sites` of predictions, where each site has `count` in a row."""
+    device = features.coordinates.device
+    frames = features.sites.cells[:, 0].astype(np.int64)
+    return to_device(np.repeat(frames, count), device), to_device(np.repeat(np.arange(len(frames)), count), device)
 
 
 class OutputLayer(nn.Linear):

@@ -44,7 +44,8 @@ class Network(nn.Module):
             )
         self.backbone: Backbone = build("backbone")
         self.stride_m = self.backbone.stride * spec.model.cell_m
-        build.context.update(in_channels=self.backbone.out_channels, stride_m=self.stride_m, coder=build("coder"))
+        build.context.update(in_channels=self.backbone.out_channels, stride_m=self.stride_m)
+        build.context.update(coder=build("coder"))
         self.head: Head = build("head")
         self.assigner: Assigner = build("assigner")
         self.loss: Loss = build("loss")

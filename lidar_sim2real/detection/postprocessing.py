@@ -179,6 +179,40 @@ class BoxVoting(PostProcessor):
         return Boxes.of(values, names, scores[rows, classes], kinds=kinds).by_score()
 
 
+@dataclass
+class PlainNms(PostProcessor):
+    """As published for one-stage detectors: the surest boxes, each under its likeliest class, without overlaps.
+
+    A box suppresses those of every class, or with `by_class` only those of its own. Several views are pooled.
+    """
+
+    class_kinds: dict[str, str]
+    min_score: Share = 0.1
+    nms_iou: Share = 0.01
+    by_class: bool = False
+    max_candidates: Annotated[int, Field(ge=1, le=100_000)] = 4096  # that enter the suppression
+    max_boxes: Annotated[int, Field(ge=1, le=1000)] = 500
+
+    def propose(self, predictions: Predictions, limit: int | None = None) -> Candidates:
+        scores = predictions.quality_logits.sigmoid().numpy()
+        rows = np.flatnonzero(scores >= self.min_score)
+        rows = rows[np.argsort(-scores[rows], kind="stable")[: self.max_candidates]]
+        return self._suppressed(predictions[torch.from_numpy(rows)].candidates(), limit or self.max_boxes)
+
+    def finish(self, views: list[Candidates]) -> Boxes:
+        kept = self._suppressed(Candidates.join(views), self.max_boxes)
+        kept.boxes[:, 6] = wrap_angle(kept.boxes[:, 6])
+        names, kinds = np.array(list(self.class_kinds.items()))[kept.class_probabilities.argmax(axis=1)].T
+        return Boxes.of(kept.boxes, names, kept.qualities, kinds=kinds)
+
+    def _suppressed(self, candidates: Candidates, limit: int) -> Candidates:
+        classes = candidates.class_probabilities.argmax(axis=1) if self.by_class else None
+        suppression = non_max_suppression(
+            candidates.boxes, candidates.qualities, self.nms_iou, classes=classes, limit=limit
+        )
+        return candidates[suppression.kept]
+
+
 def _sums(values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
     """(count, C) sums of the (N, C) values in each group."""
     return np.stack([np.bincount(groups, column, count) for column in values.T], axis=1)

@@ -1,5 +1,6 @@
 """The work on a frame that needs no weights, and so can be done in a loader's workers."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -29,9 +30,9 @@ class Preprocessor:
         boxes: Boxes | None = None,
         disturb: Callable[[HeightField], HeightField] | None = None,
     ) -> PreparedFrame:
-        """From (N, 3 or more) points in level axes. Labels without a volume, or of other classes, are left out.
+        """From (N, 3 or more) points in level axes. Training may `disturb` the estimate of the ground.
 
-        Training may `disturb` the estimate of the ground.
+        Labels without a volume, of other classes or outside the model's area are left out.
         """
         model = self.spec.model
         columns = 3 + model.extra_channels
@@ -42,20 +43,26 @@ class Preprocessor:
             )
         usable = np.empty((len(points), columns), np.float32)
         points = usable[: _copy_usable(np.ascontiguousarray(points, np.float32), float(model.reach_m), usable)]
+        if model.area_m:
+            points = points.compress(model.covers(points), axis=0)
         ground = estimate_ground(points, model.cautious_ground)
         if disturb:
             ground = disturb(ground)
         tile_m = self.tile * model.cell_m
-        origin = np.floor(np.array(ground.origin) / tile_m) * tile_m
+        origin = np.array(model.area_m[:2]) if model.area_m else np.floor(np.array(ground.origin) / tile_m) * tile_m
         cells, features = self.encoder.voxelise(points, ground, origin)
-        sides = [(int(axis.max(initial=0)) // self.tile + 1) * self.tile for axis in cells.T[:2]]
+        if model.area_m:
+            sides = [math.ceil(round(tiles, 9)) * self.tile for tiles in (model.area_m[2:] - origin) / tile_m]
+        else:
+            sides = [(int(axis.max(initial=0)) // self.tile + 1) * self.tile for axis in cells.T[:2]]
         shape = (*sides, self.encoder.layers) if self.encoder.layers else tuple(sides)
         labels, classes = self._labels(Boxes.of() if boxes is None else boxes)
         scan = planar_scan(points, ground)
         return PreparedFrame(points, ground, origin, shape, cells, features, labels, classes, scan)
 
     def _labels(self, boxes: Boxes) -> tuple[np.ndarray, np.ndarray]:
-        known = boxes[np.isin(boxes.names, self.spec.classes) & (boxes.values[:, 3:6] > 0).all(axis=1)]
+        has_volume = (boxes.values[:, 3:6] > 0).all(axis=1)
+        known = boxes[np.isin(boxes.names, self.spec.classes) & has_volume & self.spec.model.covers(boxes.values)]
         return known.values, np.array([self.spec.classes.index(name) for name in known.names], np.int64)
 
 

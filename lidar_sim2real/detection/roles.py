@@ -29,7 +29,10 @@ BASE_CLASSES: dict[str, type] = {
 }
 PART_CLASSES = (*BASE_CLASSES.values(), BoxLoss)
 # A part may have its own widths, depth or coder. With its own value of one of these, it would not fit the others.
-_AGREED_ON = {"cell_m", "reach_m", "extra_channels", "classes", "class_kinds", "in_channels", "in_layers", "stride_m"}
+_AGREED_ON = {
+    *("cell_m", "reach_m", "area_m", "extra_channels"),
+    *("classes", "class_kinds", "in_channels", "in_layers", "stride_m"),
+}
 
 
 class PartBuilder:

@@ -71,6 +71,7 @@ class Predictions(Rows):
     frames: Tensor  # (N,) indices into the batch
     sites: Tensor  # (N,) rows of the backbone's features
     coder: BoxCoder
+    reference_classes: Tensor | None = None  # (N,) where each reference box stands for one class, as an anchor does
 
     def boxes(self) -> Tensor:
         """(N, 7) decoded boxes. Gradients pass through."""

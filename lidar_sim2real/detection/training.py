@@ -50,21 +50,23 @@ def train_detector(experiment: DetectionExperiment, out: Path, reference: str | 
         provenance = provenance.including(parent.provenance)
         inputs.append(parent.file)
 
-    def levelled(frames: LabelledSet) -> LevelledFrames:
-        return LevelledFrames(frames, spec.class_kinds, spec.sensor_at_origin)
+    def levelled(frames: LabelledSet, true_sizes: bool = False) -> LevelledFrames:
+        return LevelledFrames(frames, spec.class_kinds, spec.sensor_at_origin, true_sizes)
 
+    labelled_frames = None
     if labelled:
+        labelled_frames = levelled(labelled, experiment.true_sizes)
         provenance = provenance.including(labelled.provenance)
-        inputs += [LevelledFrames, labelled.reuse_key(), labelled.provenance]
+        inputs += [LevelledFrames, labelled.reuse_key(), labelled.provenance, labelled.source.vehicle_scale]
         notes += labelled.notes
     augmentations = build_augmentations(experiment, spec)
-    blocks = DetectionBlocks(experiment, prepare, augmentations, levelled(labelled) if labelled else None)
+    blocks = DetectionBlocks(experiment, prepare, augmentations, labelled_frames)
     inputs.append(blocks.scenes.key)
 
     simulated = SimulatedValidation(experiment, prepare)
     validation_sets: list[ValidationSet] = [simulated]
     if reference:
-        real = LabelledSet(reference, experiment.kit, "validation", count=experiment.validation.reference_frames)
+        real = experiment.reference_set(reference, count=experiment.validation.reference_frames)
         like_real = finisher.suggested(real.source.convention, f"the {real.layout} layout")
         validation_sets.append(ReferenceValidation(levelled(real), prepare, like_real))
         if experiment.monitors(ReferenceValidation.name):

@@ -105,7 +105,8 @@ class SimulatedValidation:
         return {name: score for name, score in scores.items() if score is not None}
 
     def _in_range(self, boxes: Boxes) -> np.ndarray:
-        return np.hypot(boxes.values[:, 0], boxes.values[:, 1]) <= self._settings.range_m
+        is_near = np.hypot(boxes.values[:, 0], boxes.values[:, 1]) <= self._settings.range_m
+        return is_near & self._prepare.spec.model.covers(boxes.values)
 
 
 class ReferenceValidation:

@@ -33,8 +33,8 @@ _LEAST_LABELS_TO_JUDGE = 10
 class LabelledSet:
     """The allowed frames of a labelled folder or zip, or of a `Layout`. Points are read on demand.
 
-    `count` takes at most that many of the frames that `select` picks, evenly spread. For training, a KITTI scan is cut
-    to where its labels are complete, or the objects behind the camera would be taught as background.
+    `count` takes at most that many of the frames that `split` lists and `select` picks, evenly spread. For training, a
+    KITTI scan is cut to where its labels are complete, or the objects behind the camera would be taught as background.
     """
 
     def __init__(
@@ -45,6 +45,7 @@ class LabelledSet:
         columns: int | None = None,
         count: int | None = None,
         select: Callable[[list[LabelledFile], Guard], list[LabelledFile]] | None = None,
+        split: str | Path | None = None,
     ) -> None:
         self.source = folder if isinstance(folder, Layout) else open_layout(folder, columns)
         self.layout = self.source.name
@@ -54,6 +55,7 @@ class LabelledSet:
         else:
             guard = Guard(kit, _DATASET_OF_LAYOUT.get(self.layout))
         files = self.source.labelled_files()
+        files = self.source.in_split(files, split) if split else files
         files = select(files, guard) if select else files
         if count and count < len(files):
             files = [files[row * len(files) // count] for row in range(count)]

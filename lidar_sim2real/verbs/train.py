@@ -1,5 +1,6 @@
 """The `train` verb."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +55,10 @@ def train(
     if not reference or not is_main_process():
         return trained
     checked = _validate(settings, reference, Path(out))
-    return Outcome(trained.written + checked.written, checked.scores | trained.scores, trained.notes + checked.notes)
+    scores = checked.scores | trained.scores
+    return Outcome(
+        trained.written + checked.written, scores, trained.notes + checked.notes, intervals=checked.intervals
+    )
 
 
 def _load(experiment: DetectionExperiment | FlowExperiment | str | Path) -> DetectionExperiment | FlowExperiment:
@@ -66,12 +70,14 @@ def _load(experiment: DetectionExperiment | FlowExperiment | str | Path) -> Dete
 
 def _validate(experiment: DetectionExperiment, reference: str | Path, out: Path) -> Outcome:
     from lidar_sim2real.detection.detector import Detector
-    from lidar_sim2real.guard.labelled import LabelledSet
     from lidar_sim2real.metrics.labelled import LabelledScorer
-    from lidar_sim2real.report.validation import validate_detector
+    from lidar_sim2real.report.validation import frames_per_second, validate_detector
     from lidar_sim2real.training.runner import REFERENCE_REPORT
 
     detector = Detector.load(out, packages=experiment.model.packages())
-    frames = LabelledSet(reference, experiment.kit, "validation")
+    frames = experiment.reference_set(reference)
     detector = detector.for_data(frames.source.convention, f"the {frames.layout} layout")
-    return validate_detector(detector, frames, LabelledScorer(frames.source), min_score=0.3, out=out / REFERENCE_REPORT)
+    checked = validate_detector(
+        detector, frames, LabelledScorer(frames.source), min_score=0.3, out=out / REFERENCE_REPORT
+    )
+    return replace(checked, scores=checked.scores | {"frames_per_second": frames_per_second(detector, frames)})

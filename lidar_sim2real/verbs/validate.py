@@ -18,6 +18,7 @@ def validate(
     labels: str | Path,
     convention: str | Path | None = None,
     kit: str | Path | None = None,
+    split: str | None = None,
     count: PositiveInt | None = None,
     min_iou: Annotated[float, Field(gt=0, le=1)] = 0.5,
     range_m: PositiveFloat | None = None,
@@ -34,6 +35,7 @@ def validate(
             Apollo, CVAT, SUSTechPOINTS or OpenPCDet.
         convention: how boxes are named and drawn: a preset or a file. By default, as the labels' layout has them.
         kit: a challenge's starting kit, whose forbidden frames are then recognised under any name.
+        split: use only the frames that a list names: its file, or `val` for ImageSets/val.txt in or beside `labels`.
         count: use at most this many frames, evenly spread.
         min_iou: the 3D IoU at which a result hits a label.
         range_m: score within this distance. By default, within the benchmark's own range.
@@ -48,7 +50,7 @@ def validate(
     """
     from lidar_sim2real.detection.detector import Detector
 
-    frames = LabelledSet(labels, kit, "validation", columns, count)
+    frames = LabelledSet(labels, kit, "validation", columns, count, split=split)
     scorer = LabelledScorer(frames.source, min_iou, range_m)
     detector = Detector.load(checkpoint, thorough, convention=convention)
     detector = detector.for_data(frames.source.convention, f"the {frames.layout} layout")

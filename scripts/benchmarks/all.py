@@ -22,7 +22,7 @@ BENCHMARKS = (
     "sparse",
     "simulator",
     "commands",
-    "ablations",
+    "baselines",
 )
 
 

@@ -48,26 +48,26 @@ def presets():
     return {name: Model.load(name) for name in FORMAT_1}
 
 
-@pytest.mark.parametrize("name", FORMAT_1)
-def test_a_model_file_of_format_1_builds_the_network_that_it_always_did(name, presets):
-    preset = presets[name]
-    if name == "sparse_unet":  # the preset has moved on
-        loss = {"iou_weight": 0.0, "quality_offset": -0.5, "quality_slope": 2.0}
-        second_stage = {
-            "sight_lines": False,
-            "repeat_weight": 1.0,
-            "mirror_repeats": False,
-            "jittered_share": 0.34,
-            "min_repeat_quality": 0.02,
-            "loss": loss,
-        }
-        second_stage |= {"trusted_quality": 0.35}
-        post_processing = {"faint_quality": 0.0, "faint_share": 0.0, "score_curve": [[0, 0], [1, 1]]}
-        earlier = {"second_stage": second_stage, "post_processing": post_processing}
-        preset = preset.replace(cautious_ground=False).model_dump(mode="json")
-        preset = OmegaConf.to_container(OmegaConf.merge(preset, earlier))
-    kin = presets[name].post_processing.root["confusable_classes"]
-    assert network(FORMAT_1[name] | {"kin": kin}).stored_spec() == network(preset).stored_spec()
+@pytest.mark.parametrize(
+    ("name", "weights", "spread"), [("pointpillars", 4_832_524, 0.00981614), ("second", 5_157_532, 0.00841686)]
+)
+def test_a_baseline_that_was_stored_with_a_centre_head_predicts_what_it_always_did(name, weights, spread):
+    model = network(FORMAT_1[name])
+    _, predictions = model(Batch([model.preprocessor()(car_on_a_road()[0])]))
+    assert sum(weight.numel() for weight in model.parameters()) == weights
+    assert predictions.quality_logits.double().std().item() == pytest.approx(spread, rel=1e-3)
+
+
+def test_a_model_file_of_format_1_builds_the_network_that_it_always_did(presets):
+    loss = {"iou_weight": 0.0, "quality_offset": -0.5, "quality_slope": 2.0}  # the preset has moved on
+    second_stage = {"sight_lines": False, "repeat_weight": 1.0, "min_repeat_quality": 0.02, "loss": loss}
+    second_stage |= {"trusted_quality": 0.35, "mirror_repeats": False, "jittered_share": 0.34}
+    post_processing = {"faint_quality": 0.0, "faint_share": 0.0, "score_curve": [[0, 0], [1, 1]]}
+    earlier = {"second_stage": second_stage, "post_processing": post_processing}
+    preset = presets["sparse_unet"].replace(cautious_ground=False).model_dump(mode="json")
+    preset = OmegaConf.to_container(OmegaConf.merge(preset, earlier))
+    kin = presets["sparse_unet"].post_processing.root["confusable_classes"]
+    assert network(FORMAT_1["sparse_unet"] | {"kin": kin}).stored_spec() == network(preset).stored_spec()
 
 
 def test_overrides_in_one_style_apply_to_a_model_in_the_other(presets):

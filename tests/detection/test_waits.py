@@ -138,10 +138,15 @@ def test_the_pretend_gpu_notices_waits(read, gpu):
     assert len(gpu.waits) == 1
 
 
-@pytest.mark.parametrize(("model", "stages"), [("sparse_unet", 2), ("pointpillars", 1), ("second", 1)])
-def test_a_detection_step_waits_once_for_each_stage(model, stages, gpu):
+def test_a_detection_step_waits_once_for_each_stage(gpu):
+    network, batch = detector_and_batch("sparse_unet")
+    assert waits_in_step(network, batch, batch.to(DEVICE), gpu) == ["_to_copy"] * 2
+
+
+@pytest.mark.parametrize("model", ["pointpillars", "second", "centerpoint"])
+def test_a_baseline_also_waits_once_for_each_frame_with_labels(model, gpu):
     network, batch = detector_and_batch(model)
-    assert waits_in_step(network, batch, batch.to(DEVICE), gpu) == ["_to_copy"] * stages
+    assert waits_in_step(network, batch, batch.to(DEVICE), gpu) == ["nonzero", "nonzero", "_to_copy"]
 
 
 @pytest.mark.filterwarnings("ignore")

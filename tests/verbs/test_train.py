@@ -15,7 +15,6 @@ import yaml
 from lidar_sim2real import Detector, InputError, simulate, train
 from lidar_sim2real.cli.main import main
 from lidar_sim2real.detection import training
-from lidar_sim2real.detection.config import Model
 from lidar_sim2real.detection.data import LevelledFrames, training_mixture
 from lidar_sim2real.detection.experiment import DetectionExperiment
 from lidar_sim2real.detection.network import Network
@@ -245,20 +244,6 @@ def test_real_frames_are_levelled_and_wrong_units_refused(labels, monkeypatch):
     monkeypatch.setattr(type(frames), "__getitem__", lambda self, index: replace(level, points=level.points * 1000))
     with pytest.raises(InputError, match="metres"):
         LevelledFrames(frames, {"Car": "car"}, True)
-
-
-@pytest.mark.parametrize("name", ["pointpillars", "second"])
-def test_the_baselines_fit_a_batch(name, job_of):
-    job = job_of(tiny(model=Model.load(name).replace(reach_m=16), steps=1))
-    batch = job.blocks[0][0]
-    optimizer = job.experiment.optimizer.build(job.network.parameters(), lr=0.002)
-    losses = []
-    for _ in range(5):
-        optimizer.zero_grad()
-        (loss := sum(job.network.losses(batch).values())).backward()
-        optimizer.step()
-        losses.append(loss.item())
-    assert losses[-1] < losses[0]
 
 
 _TWO_RANKS = """

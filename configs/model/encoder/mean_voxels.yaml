@@ -3,3 +3,4 @@ _target_: lidar_sim2real.detection.encoders.MeanVoxelEncoder
 floor_m: -3.0
 span_m: 6.0
 layers: 40
+max_points: 5 # of a voxel; null: all

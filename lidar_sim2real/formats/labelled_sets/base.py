@@ -10,12 +10,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from lidar_sim2real.errors import InputError
-from lidar_sim2real.formats.archive import list_files
+from lidar_sim2real.formats.archive import exists, list_files, shallowest
 from lidar_sim2real.formats.cloud_search import clouds_among
 from lidar_sim2real.formats.clouds import FrameFile
 from lidar_sim2real.formats.kitti_labels import Visibility
+from lidar_sim2real.formats.text import read_rows
 from lidar_sim2real.geometry.boxes import Boxes
 from lidar_sim2real.geometry.projection import Camera
+
+_SPLITS = "ImageSets"
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +56,7 @@ class Layout(ABC):
     name: ClassVar[str]
     priority: ClassVar[int] = 0  # where several layouts recognise a folder, the highest wins
     convention: str | dict[str, Any] | None = None  # how its labels are usually drawn: a preset, a file or its values
+    vehicle_scale: float = 1.0  # the size of its vehicles, in points and boxes, as a share of their real size
 
     # How `validate` scores the set. Without classes of its own: as vehicle, pedestrian and cyclist.
     classes: Sequence[str] | Mapping[str, str] | None = None  # names, or the kind of each name
@@ -97,6 +101,34 @@ class Layout(ABC):
         if not found:
             raise InputError(f"{self.folder} has clouds, and {self.name} labels, but none for the same frame.")
         return found
+
+    def in_split(self, files: Sequence[LabelledFile], split: str | Path) -> list[LabelledFile]:
+        """Those that a list names, one frame a line. `split` is its file, or `train` for `ImageSets/train.txt`."""
+        listing = Path(split) if Path(split).is_file() else self._split_file(str(split))
+        wanted = {row.fields[0] for row in read_rows(listing, widths=[1])}
+        found = [file for file in files if file.frame.name in wanted]
+        names = {file.frame.name for file in found}
+        if missing := wanted - names:
+            raise InputError(
+                f"{self.folder} has no labelled cloud for {len(missing):,} of the {len(wanted):,} frames that "
+                f"{listing} lists, such as {min(missing)}."
+            )
+        if not found:
+            raise InputError(f"{listing} lists no frames.")
+        if len(found) > len(names):
+            raise InputError(f"{listing} lists frames by name, and in {self.folder} several have the same one.")
+        return found
+
+    def _split_file(self, split: str) -> Path:
+        """In the set, or beside its folder, as KITTI's is beside `training`."""
+        name = f"{split}.txt"
+        inside = [path for path in self.files if (path.parent.name, path.name) == (_SPLITS, name)]
+        beside = self.folder.parent / _SPLITS / name
+        if not (inside or exists(beside)):
+            raise InputError(
+                f"The split '{split}' is no file, and there is no {_SPLITS}/{name} in or beside {self.folder}."
+            )
+        return shallowest(inside)[0] if inside else beside
 
     def text_for(self, cloud: Path, folder_name: str) -> Path | None:
         """`folder_name/000123.txt`, beside the folder of the cloud `000123`.

@@ -11,6 +11,7 @@ from lidar_sim2real.geometry.boxes import Boxes
 class UtLumpi(Layout):
     name = "ut_lumpi"
     convention = "physical"  # a simulator's true boxes
+    vehicle_scale = 0.78
     classes = lumpi.SCORED_CLASSES
     half_width_m = lumpi.HALF_WIDTH_M
     recall_points = 40
