@@ -51,7 +51,7 @@ def _own_points(points: np.ndarray, boxes: Boxes) -> Iterator[np.ndarray]:
     first, following = link_by_cell(points)
     taken = np.zeros(len(points), bool)
     found = np.empty((len(points), 3))
-    for box in boxes.values:  # only to mark what lies in any box
+    for box in boxes.values:  # only to mark what lies inside any box
         _points_around(points, first, following, box, taken, found)
     for box in boxes.values:
         yield found[: _points_around(points, first, following, box, taken, found)].copy()

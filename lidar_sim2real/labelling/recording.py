@@ -75,7 +75,7 @@ def label_recording(
 
     refitted = in_rows([each for each in refitted if each.track.confidence >= min_score])
     boxes = boxes_by_frame([each.track for each in refitted], timeline)
-    if min_score <= _SURE_SCORE / 2:
+    if min_score <= _SURE_SCORE / 2 and len(files) > 1:
         is_followed = np.array([len(each.track.frames) > 1 for each in refitted], bool)
         _check_followed(sure, (frame.values[is_followed[frame.ids]] for frame in boxes), recording)
     boxes = renumbered(drawn(boxes, refitted, detector.finisher), first_id)

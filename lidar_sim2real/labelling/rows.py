@@ -1,4 +1,4 @@
-"""Parked and queued vehicles stand in rows, so its neighbours say how one that is mostly hidden lies."""
+"""Parked and queued vehicles stand in rows, so one that is mostly hidden can be placed by its neighbours."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +8,6 @@ import numpy as np
 
 from lidar_sim2real.conventions.labelling import sigmoid
 from lidar_sim2real.geometry.boxes import wrap_angle
-from lidar_sim2real.geometry.nearby import near_pairs
 from lidar_sim2real.geometry.poses import turned
 from lidar_sim2real.kinds import category_of
 from lidar_sim2real.labelling.refitting import Refitted
@@ -89,15 +88,15 @@ def _is_standing_vehicle(refitted: Refitted) -> bool:
     return category_of(refitted.track.kind) == "vehicle" and bool(refitted.track.path.standing.all())
 
 
-def _neighbours(vehicles: Sequence[_Standing]) -> list[list[int]]:
+def _neighbours(vehicles: Sequence[_Standing]) -> list[np.ndarray]:
     """For each, the others that stand near it at the same time."""
-    boxes = np.array([vehicle.box for vehicle in vehicles]).reshape(-1, 7)
+    places = np.array([vehicle.box[:2] for vehicle in vehicles]).reshape(-1, 2)
     firsts, lasts = np.array([vehicle.refitted.track.frames[[0, -1]] for vehicle in vehicles]).reshape(-1, 2).T
-    pairs = near_pairs(np.column_stack([boxes[:, :2], np.full(len(boxes), 2 * _NEIGHBOURHOOD_M)]), boxes)
-    own, others = pairs.T
-    neighbours: list[list[int]] = [[] for _ in vehicles]
-    for row, other in pairs[(own != others) & (firsts[own] <= lasts[others]) & (firsts[others] <= lasts[own])]:
-        neighbours[row].append(other)
+    neighbours = []
+    for row, place in enumerate(places):
+        others = np.flatnonzero((firsts <= lasts[row]) & (firsts[row] <= lasts))
+        is_near = np.hypot(*(places[others] - place).T) <= 2 * _NEIGHBOURHOOD_M
+        neighbours.append(others[is_near & (others != row)])
     return neighbours
 
 
