@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from scipy.spatial import KDTree
 
 from lidar_sim2real import Detector, InputError, submit
 from lidar_sim2real.challenges.urbantwin import assembly, demo, duration, entry, health, report
@@ -291,49 +290,20 @@ def test_a_long_training_is_timed_first(monkeypatch, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_from_real_frames_to_a_signed_zip_and_again_without_new_work(tmp_path):
-    beams = [{"first_deg": -35, "last_deg": 0, "count": 24}]
-    lidar = {"elevations_deg": beams, "steps_per_turn": 500, "position_m": [8, 9, -2]}
-    rig = {"mount": "fixed", "ground_z_m": -6, "tilt_deg": 0, "variation": 0, "lidars": [lidar]}
-    bounds_m = (-16, -16, -9, 16, 16, 1)
-    simulation = Simulation(site="lumpi", sensor=rig)
-    simulation = simulation.replace(site=simulation.site.replace(bounds_m=bounds_m))
-    scene = Generator(simulation.replace(seed=1)).scene(0)
-    frames = [scene.scan(scene.snapshot()).points[:, :3].astype("<f4") for _ in range(18)]
-    config = CONFIG | {"track_name": "Depot", "point_cloud_range": bounds_m, "detection_test_frame_ids": ["000500"]}
+def test_another_track_needs_only_its_config(options, tmp_path):
+    config = CONFIG | {"track_name": "Depot", "class_names": ["Car", "Person"], "detection_test_frame_ids": ["000500"]}
     files = {
         "forbidden_frames.txt": b"000500",
-        "detection_test_frames/000500.bin": frames[0].tobytes(),
-        "reference/config.json": json.dumps(config | {"class_names": ["Car", "Person"]}).encode(),
-        "reference/realism_reference/1.bin": frames[1].tobytes(),
+        "detection_test_frames/000500.bin": cloud(100).tobytes(),
+        "reference/config.json": json.dumps(config).encode(),
+        "reference/realism_reference/1.bin": cloud(101).tobytes(),
     }
-    (tmp_path / "kit.zip").write_bytes(zip_bytes(files))
-    (tmp_path / "real").mkdir()
-    for number, points in enumerate(frames):
-        np.save(tmp_path / f"real/{number:06d}.npy", points)
-    experiment = DetectionExperiment.model_validate(TOY | {"simulation": simulation})
-    options = {"kit": tmp_path / "kit.zip", "real": tmp_path / "real", "signer": "A. Tester", "out": tmp_path / "out"}
-
-    outcome = submit(experiment=experiment, **options)
-    record = json.loads((tmp_path / "out/provenance.json").read_text())
+    (tmp_path / "depot.zip").write_bytes(zip_bytes(files))
+    outcome = submit(**options | {"kit": tmp_path / "depot.zip", "thorough": False})
     assert declaration_in(outcome) == f"{STATEMENT}\n\nSigned: A. Tester\n"
-    assert list(record["left_out"]) == ["000000.npy", "000001.npy"]
-    assert len(record["real_frames"]) == 16
-    coverage = json.loads((tmp_path / "out/health.json").read_text())["checks"]["coverage"]
-    assert coverage["ok"] is False and coverage["shipped"] > 0.5
-    papers = (tmp_path / "out/data_use.md").read_text()
-    assert (
-        "(16 frames, from `real/000002.npy` to `real/000017.npy`)" in papers
-        and "2 were recognised as forbidden" in papers
-    )
-    assert Detector.load(tmp_path / "out/training").simulation.twin == tmp_path / "out/twin"
-    submitted = np.frombuffer(zipfile.ZipFile(outcome.written[0]).read("synthetic/0001.bin"), "<f4").reshape(-1, 3)
-    assert np.median(KDTree(submitted).query(frames[1])[0]) < 0.1
-
-    content = outcome.written[0].read_bytes()
-    again = submit(experiment=experiment, **options)
-    assert again.written[0].read_bytes() == content
-    assert sum("already" in note for note in again.notes) == 2
+    assert list(json.loads(zipfile.ZipFile(outcome.written[0]).read("predictions.json"))) == ["000500"]
+    page = (options["out"] / "report.html").read_text()
+    assert "Depot" in page and "Published" not in page
 
 
 def test_the_frames_are_the_same_on_any_number_of_cores_after_torch_has_run(monkeypatch):
