@@ -4,9 +4,10 @@ import ast
 import re
 import shutil
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import Path
+from pkgutil import resolve_name
 
 from lidar_sim2real import VERBS
 from lidar_sim2real.challenges import SHIPPED
@@ -15,7 +16,7 @@ PROGRAM = "lidar-sim2real"
 
 _PACKAGE = Path(__file__).parents[1]
 _COMMON = {
-    "logger=csv": "csv keeps everything on this machine; wandb also logs to Weights & Biases.",
+    "logger=csv": "csv keeps everything on this machine. wandb also logs to Weights & Biases.",
     "--cfg": "show every setting, as it would be used, and stop. Any of them can be set by its dotted key.",
     "--config FILE": "take options from a YAML file, such as the config.yaml of an earlier run.",
     "--config-dir FOLDER": "add your own presets and experiments. --config-name and --info are Hydra's too.",
@@ -28,7 +29,7 @@ _COMMON = {
 _TRAINING_SETTINGS = {
     "steps=2000": "how long to train.",
     "batch_size=4": "frames in a step, on each device.",
-    "learning_rate=0.002": "the highest rate of the schedule.",
+    "learning_rate=0.002": "the peak learning rate.",
     "start_from=lumpi": "a checkpoint to fine-tune.",
     "model=second": "the network. model.depth=2 changes one of its settings.",
     "optimizer=adamw": "the optimiser, by default muon.",
@@ -42,7 +43,7 @@ COMMON_SETTINGS = {  # those below the options that are changed most, each with 
     "simulate": {
         "site.clutter=2": "how much scenery there is.",
         "site.mix.bus=20": "how common each kind of road user is.",
-        "site.people_per_km=[20,90]": "the span from which each scene draws its crowds.",
+        "site.people_per_km=[20,90]": "the range of pedestrian densities, from which each scene draws one.",
     },
 }
 
@@ -103,12 +104,12 @@ def overview() -> str:
 
 def verb_help(verb: str) -> str:
     page = read_verb(verb)
-    sections = {"Options, with their defaults": _rows(page.options)}
+    sections = {"Options, with their defaults": _rows([_with_default_value(each, verb) for each in page.options])}
     if verb == "submit":
         sections |= {f"With challenge={name}": _rows(read_challenge(name)) for name in SHIPPED}
     if verb in COMMON_SETTINGS:
-        whose = "of the training, with challenge=lumpi" if verb == "submit" else "(--cfg shows them all)"
-        sections[f"Common settings {whose}"] = COMMON_SETTINGS[verb]
+        whose = " of challenge=lumpi's training" if verb == "submit" else ""
+        sections[f"Common settings{whose}, with example values (--cfg shows the defaults)"] = COMMON_SETTINGS[verb]
     sections["As with every verb"] = _COMMON
     return "\n\n".join(
         [
@@ -120,11 +121,18 @@ def verb_help(verb: str) -> str:
     )
 
 
+def _with_default_value(option: Option, verb: str) -> Option:
+    """A default that the signature takes from the verb's `DEFAULTS` can only be had by importing it."""
+    if not (option.default or "").startswith("DEFAULTS."):
+        return option
+    return replace(option, default=str(resolve_name(f"lidar_sim2real.verbs.{verb}:{option.default}")))
+
+
 def _rows(options: list[Option]) -> dict[str, str]:
     rows = {}
     for option in options:
         required = " Required." if option.default is None else ""
-        choices = f" [{', '.join(option.choices)}]" if option.choices else ""
+        choices = f" Choices: {', '.join(option.choices)}." if option.choices else ""
         rows[f"{option.name}={option.default or ''}"] = option.help + required + choices
     return rows
 
@@ -137,7 +145,8 @@ def _choices(argument: ast.arg) -> list[str]:
     for node in ast.walk(argument):
         if isinstance(node, ast.Subscript) and ast.unparse(node.value) == "Literal":
             return [str(item.value) for item in ast.walk(node.slice) if isinstance(item, ast.Constant)]
-    return shipped_names(argument.arg)
+    types = {node.id for node in ast.walk(argument) if isinstance(node, ast.Name)}
+    return shipped_names(argument.arg) if types - {"str", "Path"} else []  # a plain path has no presets
 
 
 def _as_typed(default: ast.expr) -> str:

@@ -33,7 +33,7 @@ def calibrate(
         convention: where the fit starts, and stays if labels are few. By default, the preset that fits them best.
         kit: a challenge's starting kit, whose forbidden frames are then recognised under any name.
         count: use at most this many frames, evenly spread.
-        thorough: fit the slower, better mode of detection.
+        thorough: fit to the boxes that thorough=true gives, which fuses eight views of each frame.
         columns: values per point in `.bin` files, where their layout doesn't say.
         out: the folder to write to.
 

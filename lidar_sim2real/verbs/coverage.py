@@ -32,7 +32,7 @@ def coverage(
         checkpoint: a shipped name or a path. Several in a list are fused.
         frames: a folder, zip or ROS bag of the site's frames: 16 or more, best some seconds apart.
         kit: a starting kit. Its forbidden frames are left out under any name, and only its range is measured.
-        dataset: lumpi says that these are of LUMPI's Measurement4, whose forbidden window then applies without a kit.
+        dataset: give lumpi for renamed frames of LUMPI's Measurement4, to leave out its forbidden ids without a kit.
         min_score: the score from which a box counts as confident.
         thorough: fuse eight flipped and turned views of each frame.
         columns: values per point in .bin files, where their layout doesn't say.

@@ -41,7 +41,7 @@ def simulate(
     """Simulate labelled frames or sequences, and save them.
 
     Args:
-        site: lumpi, street or a YAML file.
+        site: a preset or a YAML file.
         sensor: a preset, a YAML file or LUMPI's meta.json. By default, the site's own.
         labels: the label convention. By default, the site's own.
         twin: a folder written by `twin`, whose place and sensors are used instead.

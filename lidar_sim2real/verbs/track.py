@@ -31,7 +31,7 @@ def track(
         poses: the contest's, TUM or KITTI pose files, unless they lie with the reference. A fixed sensor needs none.
         frames: the scans that were detected, to estimate the poses from if there are none.
         reference: labels with track ids to score against, in the contest's layout or as simulate writes them.
-        min_confidence: how likely to be right a track's box must be to be reported.
+        min_confidence: the confidence from which a track is reported.
         max_lost_s: how long a track waits, unreported, for its next detection.
         scores: `auto` adapts to how the detector scores; `calibrated` takes scores as probabilities.
         rate_hz: frame numbers per second, used where neither the poses nor the frames' names give times.

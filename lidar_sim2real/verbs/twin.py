@@ -31,9 +31,9 @@ def twin(
 
     Args:
         real: a folder, zip or ROS bag of the site's frames: 16 or more, best some seconds apart.
-        sensor: the rig that recorded them: a preset, a YAML file or LUMPI's meta.json. A single one needs none.
+        sensor: the rig that recorded them: a preset, a YAML file or LUMPI's meta.json. One sensor needs none.
         kit: a starting kit, whose forbidden frames are left out under any name.
-        dataset: lumpi says that these are of LUMPI's Measurement4, whose forbidden window then applies without a kit.
+        dataset: give lumpi for renamed frames of LUMPI's Measurement4, to leave out its forbidden ids without a kit.
         bounds_m: the lowest x, y and z to model, then the highest. By default the kit's range, or all of the frames.
         columns: the number of values for each point in a .bin file, where that is ambiguous.
         topic: which of a bag's point cloud topics to read, if it has several.

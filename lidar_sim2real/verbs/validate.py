@@ -37,10 +37,10 @@ def validate(
         kit: a challenge's starting kit, whose forbidden frames are then recognised under any name.
         split: use only the frames that a list names: its file, or `val` for ImageSets/val.txt in or beside `labels`.
         count: use at most this many frames, evenly spread.
-        min_iou: the 3D IoU at which a result hits a label.
+        min_iou: the 3D IoU from which a detection matches a label.
         range_m: score within this distance. By default, within the benchmark's own range.
-        min_score: where errors are counted and pictured. AP uses every result.
-        thorough: use the slower, better mode of detection.
+        min_score: the score from which errors are counted and pictured. AP uses every detection.
+        thorough: fuse eight flipped and turned views of each frame, for slower and better detection.
         columns: values per point in `.bin` files, where their layout doesn't say.
         out: the folder to write to.
 

@@ -13,7 +13,7 @@ import yaml
 from lidar_sim2real import VERBS, storage
 from lidar_sim2real.challenges import SHIPPED, find_challenge
 from lidar_sim2real.cli.main import main
-from lidar_sim2real.cli.manual import read_challenge, read_verb
+from lidar_sim2real.cli.manual import read_challenge, read_verb, verb_help
 from lidar_sim2real.cli.options import load_verb
 from lidar_sim2real.settings.arguments import parameters_of
 
@@ -27,6 +27,12 @@ def test_help_lists_the_verbs_without_loading_anything_heavy():
     shown = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert all(f"\n  {verb} " in shown for verb in VERBS)
     assert "experiment=lumpi" in shown and "steps=" in shown
+
+
+def test_help_gives_defaults_by_value_and_presets_only_where_they_are_taken():
+    assert "min_confidence=0.7 " in verb_help("track") and not any("DEFAULTS" in verb_help(verb) for verb in VERBS)
+    choices = {verb: {each.name: each.choices for each in read_verb(verb).options} for verb in ("simulate", "view")}
+    assert "kitti" in choices["simulate"]["labels"] and not choices["view"]["labels"]
 
 
 @pytest.mark.parametrize("name", SHIPPED)
