@@ -15,6 +15,6 @@ for site, seed in (("lumpi", 1002), ("street", 1003)):
     frame = next(Generator(Simulation(site=site, seed=seed)).frames(1))
     boxes = Detector.load(site)(frame.points)
     images.append(birds_eye(frame.points, boxes[boxes.scores > 0.5], extent_m=(-40, -40, 40, 40), size_px=800).image)
-Image.fromarray(np.hstack(images)).quantize(48).save(
+Image.fromarray(np.hstack(images)).quantize(128, Image.Quantize.FASTOCTREE).save(
     Path(__file__).parents[1] / "docs/pictures/detections.png", optimize=True
 )

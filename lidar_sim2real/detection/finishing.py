@@ -58,8 +58,8 @@ class Finisher:
 
     @property
     def note(self) -> str:
-        advice = "" if self.is_settled else " For other boxes, give convention=, or fit one with calibrate."
-        return f"Boxes follow {self.description}.{advice}"
+        advice = "" if self.is_settled else " To change them, give convention=, or fit one with calibrate."
+        return f"Class names and box sizes come from {self.description}.{advice}"
 
     def __call__(self, post_processing: PostProcessor, views: list[Candidates], points: np.ndarray) -> Boxes:
         """From the final candidates of a frame's views, and its (N, 3 or more) points, all in level axes."""

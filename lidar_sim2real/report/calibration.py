@@ -52,7 +52,7 @@ def calibrate_detector(detector: "Detector", frames: LabelledSet, out: Path) -> 
     preset = calibration.better_preset(pairs)
     notes = [
         f"Fitted to {counted(len(pairs.labels), 'label')} that lie on detections, in {counted(len(found), 'frame')}.",
-        f"Before, boxes followed {finisher.description}.",
+        f"Before the fit, boxes came from {finisher.description}.",
         *([f"The preset {preset} fits these labels better, so the fit started from its boxes."] if preset else []),
         _method_note(len(found)),
         *_unfitted_notes(pairs),

@@ -17,7 +17,7 @@ _TILE_PX = 300
 _CAPTION_PX = 44
 _GAP_PX = 6
 _WEAKEST_DRAWN = 0.1
-_HOW_TO_READ = "Each from above, then from the side. Labels are white, results coloured."
+_HOW_TO_READ = "Each is shown from above and from the side. Labels are white, and detections are coloured."
 
 
 def mistake_pictures(
@@ -51,8 +51,8 @@ def mistake_pictures(
         for count, index, row in sorted(missed)[: ACROSS * DOWN]
     ]
     sheets = {
-        "false_objects": ("The surest false objects", false_tiles),
-        "misses": ("The plainest misses", missed_tiles),
+        "false_objects": ("The highest-scoring false positives", false_tiles),
+        "misses": ("The missed objects with the most points", missed_tiles),
     }
     return {name: Picture(title, _sheet(tiles), _HOW_TO_READ) for name, (title, tiles) in sheets.items() if tiles}
 

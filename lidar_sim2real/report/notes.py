@@ -5,6 +5,17 @@ from collections.abc import Iterable
 from lidar_sim2real.geometry.boxes import Boxes
 
 CONFIDENT_SCORE = 0.5
+_CAUSES = {
+    "false: background": "false positives on background",
+    "false: wrong class": "false positives of the wrong class",
+    "false: poor box": "false positives with too little overlap",
+    "false: duplicate": "duplicate detections",
+    "missed: not detected": "objects with no detection",
+    "missed: wrong class": "objects detected only as another class",
+    "missed: poor box": "objects whose box overlaps too little",
+    "missed: hardly visible": "missed objects with hardly any points",
+    "missed: low score": "objects detected only with a low score",
+}
 
 
 def found_note(frames: Iterable[Boxes]) -> str:
@@ -12,6 +23,11 @@ def found_note(frames: Iterable[Boxes]) -> str:
     counts = [int((boxes.scores >= CONFIDENT_SCORE).sum()) for boxes in frames]
     found = f"{counted(len(counts), 'frame')}, {counted(sum(counts), 'box', 'boxes')}"
     return f"{found} scoring {CONFIDENT_SCORE} or more."
+
+
+def describe_cause(cause: str) -> str:
+    """A cause of `metrics.breakdown` in plain words. Any other text is left as it is."""
+    return _CAUSES.get(cause, cause)
 
 
 def counted(count: int, singular: str, plural: str | None = None) -> str:

@@ -15,11 +15,13 @@ from pydantic_core import to_jsonable_python
 from lidar_sim2real import storage
 from lidar_sim2real.report import wandb_logging
 from lidar_sim2real.report.charts import Chart
+from lidar_sim2real.report.notes import describe_cause
 from lidar_sim2real.report.pictures import Picture, encode_png
 from lidar_sim2real.report.tables import Cell, format_cell
 
 MOST_POINTS_ON_A_CURVE = 400
 MOST_SCORES_AS_TILES = 6
+LEAST_LOSS_TO_NAME = 5e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +78,8 @@ def write_report(out: str | Path, report: Report) -> Path:
         lstrip_blocks=True,
     )
     templates.filters.update(cell=format_cell, data_url=_data_url)
-    losses = [(cause, float(cost)) for cause, cost in report.lost_points.items() if math.isfinite(cost)]
+    losses = [(describe_cause(cause), float(cost)) for cause, cost in report.lost_points.items()]
+    losses = [(cause, cost) for cause, cost in losses if math.isfinite(cost) and cost >= LEAST_LOSS_TO_NAME]
     provenance = to_jsonable_python(report.provenance, fallback=str)
     page = templates.get_template("page.html").render(
         report=report,
@@ -91,11 +94,19 @@ def write_report(out: str | Path, report: Report) -> Path:
 
 
 def _scores_beside_published(report: Report) -> Table:
-    entries = [report.scores, *report.published.values()]
-    names = dict.fromkeys(name for entry in entries for name in entry)
-    rows: list[list[Cell]] = [[name, *(entry.get(name) for entry in entries)] for name in names]
+    """A score that is neither measured nor published has no row."""
+    measured = {name: value for name, value in report.scores.items() if value is not None}
+    if not report.published:
+        return Table("Scores", ["Score", "Value"], list(measured.items()))
+    published: dict[str, list[str]] = {name: [] for name in measured}
+    for entrant, scores in report.published.items():
+        for name, value in scores.items():
+            published.setdefault(name, []).append(f"{value:g} ({entrant})")
+    rows: list[list[Cell]] = [
+        [name, measured.get(name, "not measured"), "; ".join(others)] for name, others in published.items()
+    ]
     caption = "Published results come from the organisers' test data, and compare only with scores on the same data."
-    return Table("Scores", ["", "This entry", *report.published], rows, caption if report.published else "")
+    return Table("Scores", ["Score", "This entry", "Published"], rows, caption)
 
 
 def _data_url(image: np.ndarray) -> str:

@@ -28,6 +28,8 @@ _KIND_COLOURS: dict[str, Colour] = {
     "motorcycle": (60, 240, 230),
 }
 _HEIGHT_RAMP = np.array([(68, 86, 118), (110, 170, 220), (205, 225, 240)])  # at 0, 1 and 3 m above the ground
+_FONT = cv2.FONT_HERSHEY_SIMPLEX
+_FONT_SCALE = 0.5
 _SUBPIXEL_BITS = 4
 _SHORTEST_FRAME_MS = 20  # browsers slow down any animation that is faster
 _LONGEST_FRAME_MS = 60_000
@@ -119,13 +121,13 @@ def box_colours(boxes: Boxes) -> list[Colour]:
 
 
 def class_colour(name: str) -> Colour:
-    """By the kind that the name tells, so that a class has one colour in every picture, table and curve."""
+    """By the kind that the name tells, so that a class has one colour in every picture."""
     return _KIND_COLOURS.get(kind_of(name)) or _numbered_colour(zlib.crc32(name.lower().encode()))
 
 
 def write_text(image: np.ndarray, text: str, position: Sequence[float] | np.ndarray, colour: Colour) -> None:
     origin = int(position[0]), int(position[1])
-    cv2.putText(image, text, origin, cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour, 1, cv2.LINE_AA)
+    cv2.putText(image, text, origin, _FONT, _FONT_SCALE, colour, 1, cv2.LINE_AA)
 
 
 def encode_png(image: np.ndarray) -> bytes:
@@ -162,6 +164,9 @@ def _draw_legend(image: np.ndarray, content: FrameContent, px_per_m: float) -> N
     if len(content.labels):
         entries["labels"] = LABEL_COLOUR
     for row, (name, colour) in enumerate(entries.items()):
+        (text_width, _), _ = cv2.getTextSize(name, _FONT, _FONT_SCALE, 1)
+        behind = image[7 + 20 * row : 27 + 20 * row, 6 : text_width + 14]
+        behind[:] = behind // 4 + np.array(BACKGROUND) * 3 // 4  # dimmed, so that the name can be read over boxes
         write_text(image, name, (10, 22 + 20 * row), colour)
     height, width = image.shape[:2]
     bar_m = 10 ** np.floor(np.log10(width / px_per_m / 3))

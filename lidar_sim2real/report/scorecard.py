@@ -16,7 +16,7 @@ from lidar_sim2real.report.notes import counted
 from lidar_sim2real.report.page import Table
 from lidar_sim2real.report.tables import Cell
 
-_TITLES = {"iou50": "IoU 0.5", "iou70": "IoU 0.7", "centre": "By centre", "3d": "3D", "bev": "bird's-eye"}
+_TITLES = {"iou50": "IoU 0.5", "iou70": "IoU 0.7", "centre": "By centre distance", "3d": "3D", "bev": "bird's-eye"}
 _FEW_FRAMES = 20
 
 
@@ -76,12 +76,12 @@ class Scorecard:
 
     def reliability_table(self) -> Table:
         rows: list[list[Cell]] = [[band, *row.values()] for band, row in self.reliability.bins().items()]
-        return Table("Calibration of the scores", ["Score", "Results", "Mean score", "Share of hits"], rows)
+        return Table("Calibration of the scores", ["Score", "Detections", "Mean score", "Precision"], rows)
 
     def notes(self) -> list[str]:
         notes = []
         if error := self.calibration_error:
-            results = f"{counted(error.count, 'result')} scoring {BIN_EDGES[0]:g} or more"
+            results = f"{counted(error.count, 'detection')} scoring {BIN_EDGES[0]:g} or more"
             notes.append(f"Calibration error {error.text()}, over {results}.")
         moderate = [cell for cell in self.kitti_cells if (cell.view, cell.difficulty) == ("3d", "moderate")]
         if moderate:

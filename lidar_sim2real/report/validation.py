@@ -19,8 +19,8 @@ from lidar_sim2real.metrics.labelled import LabelledScorer
 from lidar_sim2real.outcome import Outcome
 from lidar_sim2real.processes import map_in_threads
 from lidar_sim2real.report.mistakes import mistake_pictures
-from lidar_sim2real.report.notes import found_note
-from lidar_sim2real.report.page import Curve, Report, Table, write_report
+from lidar_sim2real.report.notes import describe_cause, found_note
+from lidar_sim2real.report.page import LEAST_LOSS_TO_NAME, Curve, Report, Table, write_report
 from lidar_sim2real.report.pictures import encode_png
 from lidar_sim2real.report.scorecard import Scorecard
 from lidar_sim2real.report.tables import align
@@ -29,8 +29,8 @@ if TYPE_CHECKING:
     from lidar_sim2real.detection.detector import Detector
 
 RESULTS = ("scores.json", "provenance.json", "false_objects.png", "misses.png", "report.html")
-_LEAST_LOSS_TO_NAME = 5e-4
 _TIMED_FRAMES = 15
+_MOST_CAUSES_NAMED = 3
 
 
 def validate_detector(
@@ -85,7 +85,7 @@ def validate_detector(
             *card.tables(),
             card.reliability_table(),
             _table("AP by range", by_range),
-            _table(f"Errors at score {min_score:g}", errors),
+            _table(f"Errors at a score threshold of {min_score:g}", errors),
         ],
         pictures=list(pictures.values()),
         provenance=made_from,
@@ -129,17 +129,19 @@ def _training_overlap_notes(provenance: Provenance, frames: LabelledSet) -> list
 def _method_note(frames: LabelledSet, scorer: LabelledScorer) -> str:
     recalls = scorer.layout.recall_points or "all"
     view = ", within the view of the camera" if frames.files[0].view else ""
-    return f"Labels in the {frames.layout} layout; {recalls}-point AP at 3D IoU {scorer.min_iou:g}{view}."
+    return f"The labels are in the {frames.layout} layout. AP is {recalls}-point, at 3D IoU {scorer.min_iou:g}{view}."
 
 
 def _loss_note(lost: Mapping[str, float]) -> str:
-    causes = [f"{cause} {cost:.3f}" for cause, cost in lost.items() if cost >= _LEAST_LOSS_TO_NAME]
-    return f"mAP lost to {', '.join(causes)}." if causes else "No mAP was lost."
+    largest = sorted(lost.items(), key=lambda loss: -loss[1])[:_MOST_CAUSES_NAMED]
+    causes = [f"{describe_cause(cause)} ({cost:.3f})" for cause, cost in largest if cost >= LEAST_LOSS_TO_NAME]
+    return f"Most mAP is lost to {', '.join(causes)}." if causes else "No mAP was lost."
 
 
 def _table(title: str, columns: Mapping[str, Mapping[str, float | None]]) -> Table:
     rows = dict.fromkeys(row for column in columns.values() for row in column)
-    return Table(title, ["", *columns], [[row, *(column.get(row) for column in columns.values())] for row in rows])
+    cells = [[describe_cause(row), *(column.get(row, "no labels") for column in columns.values())] for row in rows]
+    return Table(title, ["", *columns], cells)
 
 
 def _as_text(table: Table) -> str:

@@ -40,7 +40,7 @@ def test_a_layout_has_a_say_unless_the_user_or_the_training_had_one():
     assert drawn(PHYSICAL, "lyft")[0] == "lyft"
     assert drawn(DRAWN) == (
         "kitti",
-        "Boxes follow the convention kitti, because the checkpoint was trained on such labels.",
+        "Class names and box sizes come from the convention kitti, because the checkpoint was trained on such labels.",
     )
 
 

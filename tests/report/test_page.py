@@ -38,7 +38,7 @@ def report(name):
         name,
         [name],
         {name: 0.5, "missing": None},
-        {name: {name: 0.75}},
+        {name: {name: 0.75, "unmeasured": 2}},
         {name: 0.25},
         [Curve(name, recall, 1 - recall**2), Curve("empty", np.zeros(0), np.zeros(0))],
         [Table(name, [name], [[name]], name)],
@@ -54,7 +54,8 @@ def test_the_page_is_self_contained_and_names_stay_text(tmp_path):
     (source,) = (value for _, attributes in page.tags for key, value in attributes.items() if key in ("src", "href"))
     image = Image.open(io.BytesIO(base64.b64decode(source.removeprefix("data:image/png;base64,"))))
     assert (np.asarray(image) == report(MARKUP).pictures[0].image).all()
-    assert f"{MARKUP}|0.5000|0.7500|missing|-|-" in "|".join(page.texts)
+    assert f"{MARKUP}|0.5000|0.75 ({MARKUP})|unmeasured|not measured|2 ({MARKUP})" in "|".join(page.texts)
+    assert "missing" not in page.texts
     assert path.stat().st_size < 100_000
 
 

@@ -84,12 +84,15 @@ class Check:
             return None
         return self.value <= self.limit if self.criterion.is_upper_limit else self.value >= self.limit
 
+    @property
+    def requirement(self) -> str:
+        return f"{'at most' if self.criterion.is_upper_limit else 'at least'} {self.limit:.3f}"
+
     def failure(self) -> str:
-        bound = "at most" if self.criterion.is_upper_limit else "at least"
         beside = "" if self.shipped is None else f" The shipped detector has {self.shipped:.3f}."
         return (
             f"Check failed: {self.name} ({self.criterion.meaning}) is {self.value:.3f}, "
-            f"and should be {bound} {self.limit:.3f}.{beside}"
+            f"and should be {self.requirement}.{beside}"
         )
 
 
@@ -130,13 +133,19 @@ class Health:
         return {"format_version": FORMAT_VERSION, "ok": not self.failed, "checks": checks, "frames": frames}
 
     def table(self) -> Table:
-        verdicts = {True: "passed", False: "FAILED", None: "not measured"}
+        """Of the checks that were measured."""
+        measured = [check for check in self.checks if check.ok is not None]
         rows: list[list[Cell]] = [
-            [check.name, check.value, check.shipped, check.limit, verdicts[check.ok]] for check in self.checks
+            [check.name, check.value, check.shipped, check.requirement, "passed" if check.ok else "FAILED"]
+            for check in measured
         ]
-        meanings = " ".join(f"{name}: {criterion.meaning}." for name, criterion in CRITERIA.items())
-        caption = f"On {self.simulated_frames} simulated and {self.real_frames} permitted real frames. {meanings}"
-        return Table("Health", ["Check", "This detector", "Shipped", "Limit", "Result"], rows, caption)
+        meanings = " ".join(f"{check.name}: {check.criterion.meaning}." for check in measured)
+        real = (
+            f" and {self.real_frames} permitted real ones" if self.real_frames else ". Checks on real frames need real="
+        )
+        caption = f"Measured on {self.simulated_frames} simulated frames{real}. {meanings}"
+        columns = ["Check", "This detector", "Shipped detector", "Must be", "Result"]
+        return Table("Checks of the detector", columns, rows, caption)
 
 
 def check_health(

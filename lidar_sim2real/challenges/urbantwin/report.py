@@ -1,6 +1,6 @@
 """What `report.html` says about an UrbanTwin entry."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from lidar_sim2real.formats.kit import Reference, Track
 from lidar_sim2real.geometry.boxes import Boxes
 from lidar_sim2real.report.page import Curve, Report, Table
 from lidar_sim2real.report.pictures import Picture, birds_eye
+from lidar_sim2real.report.tables import Cell
 
 _RUNNER_UP_AP = {
     "Person": 0.316,
@@ -31,14 +32,14 @@ _RUNNER_UP_AP = {
     "Van": 0.153,
 }
 PUBLISHED = {
-    "First, 2026": {"score_combined": 0.5541, "mAP_3d_0.5_R40": 0.2047},
-    "Second, 2026": {
+    "first in 2026": {"score_combined": 0.5541, "mAP_3d_0.5_R40": 0.2047},
+    "second in 2026": {
         "score_combined": 0.5430,
         "score_realism": 0.9342,
         "mAP_3d_0.5_R40": 0.1975,
         **{f"AP_3d_0.5_R40_{name}": ap for name, ap in _RUNNER_UP_AP.items()},
     },
-    "Third, 2026": {"score_combined": 0.5377, "score_realism": 0.9402},
+    "third in 2026": {"score_combined": 0.5377, "score_realism": 0.9402},
 }
 PICTURED_FRAMES = 4
 PICTURED_SCORE = 0.3
@@ -57,7 +58,7 @@ def describe(
         f"UrbanTwin Sim2Real: {track.track_name}",
         notes,
         result.summary(),
-        {} if track.is_v2x_real else PUBLISHED,
+        PUBLISHED if track.track_name.upper() == "LUMPI" else {},  # not beside the demo's simulated score
         lost_points(result, track),
         [Curve(name, ranking.recall, ranking.precision) for name, ranking in result.rankings.items()],
         [_class_table(submission, result, track)],
@@ -85,9 +86,18 @@ def _class_table(submission: Submission, result: Result, track: Track) -> Table:
     labels = Boxes.join(list(result.labels.values()))
     groups = (np.strings.lower(boxes.names) for boxes in (found, found[found.scores >= PICTURED_SCORE], labels))
     counts = [[int((names == name.lower()).sum()) for name in track.class_names] for names in groups]
-    precisions = [result.scores.get(f"AP_3d_0.5_R40_{name}") for name in track.class_names]
-    columns = ["Class", "Detections", f"With a score of {PICTURED_SCORE} or more", "Labels", "AP"]
-    return Table("Classes", columns, list(zip(track.class_names, *counts, precisions, strict=True)))
+    columns: dict[str, Sequence[Cell]] = {
+        "Class": track.class_names,
+        "Detections": counts[0],
+        f"With a score of {PICTURED_SCORE} or more": counts[1],
+    }
+    if result.rankings:
+        columns["Labels"] = counts[2]
+        columns["AP"] = [
+            result.scores[f"AP_3d_0.5_R40_{name}"] if name in result.rankings else "no labels"
+            for name in track.class_names
+        ]
+    return Table("Classes", list(columns), list(zip(*columns.values(), strict=True)))
 
 
 def _pictures(

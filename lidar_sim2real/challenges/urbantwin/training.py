@@ -49,5 +49,5 @@ def train_for_track(
         simulation = simulation.replace(twin=(out / "twin").resolve())
     guard.check_entry(Generator(simulation).provenance(), "A model of this simulation")
     trained = train_detector(experiment.replace(simulation=simulation, seed=experiment.seed + seed), out / "training")
-    notes += [note for note in trained.notes if not note.startswith("Boxes follow")]  # the entry has the last word
+    notes += [note for note in trained.notes if not note.startswith("Class names")]  # the entry has the last word
     return out / "training" / FILE_NAME, notes
