@@ -36,19 +36,31 @@ RANGES_M = (0, 10, 15, 20, 40)
 SIZES_M = {"Person-sized": (0.3, 1.1), "Car-sized": (3.2, 5.5)}
 
 
-def print_realism(sides: dict[str, list[np.ndarray]], reference: Reference, draws: int) -> None:
-    """The score samples 10,000 points, so one result is one draw. Shuffling the frames' points gives others."""
+def print_realism(sides: dict[str, list[list[np.ndarray]]], reference: Reference, draws: int) -> None:
+    """Each side has an entry's frames for each seed. The score samples 10,000 points, so shuffling them changes it."""
     real = np.concatenate([read_cloud(path)[:, :3] for path in reference.frames])
     rng = np.random.default_rng(0)
 
     def realism(points: np.ndarray) -> float:
         return fmean(realism_terms(realism_distances(points, real), reference.track).values())
 
-    print(f"| Frames | Realism, as they are | Mean of {draws} shuffles | Standard deviation |\n|---|---|---|---|")
-    for name, frames in sides.items():
-        points = np.concatenate(frames)
-        scores = [realism(points[rng.permutation(len(points))]) for _ in range(draws)]
-        print(f"| {name} | {realism(points):.4f} | {np.mean(scores):.4f} | {np.std(scores):.4f} |")
+    print(f"| Frames | Realism of each seed | Their mean | Mean of {draws} shuffles of each | Standard deviation |")
+    print("|---" * 5 + "|")
+    for name, entries in sides.items():
+        pooled = [np.concatenate(frames) for frames in entries]
+        scored = [realism(points) for points in pooled]
+        shuffled = [realism(rng.permutation(points)) for points in pooled for _ in range(draws)]
+        each = ", ".join(f"{score:.4f}" for score in scored)
+        print(f"| {name} | {each} | {fmean(scored):.4f} | {fmean(shuffled):.4f} | {np.std(shuffled):.4f} |")
+
+
+def fit_timed(frames: Path, kit: Path, seed: int, out: Path) -> None:
+    wall = time.perf_counter()
+    cpu = sum(os.times()[:4])  # with the workers
+    twin(real=frames, kit=kit, seed=seed, out=out)
+    wall = time.perf_counter() - wall
+    cpu = sum(os.times()[:4]) - cpu
+    print(f"Fitted with seed {seed} in {wall:.1f} s ({cpu:.1f} s of processor time).", flush=True)
 
 
 def objects(frames: list[np.ndarray], background: Background, masts: KDTree) -> np.ndarray:
@@ -96,28 +108,26 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds lumpi/")
     parser.add_argument("--twin", type=Path, help="a twin already fitted on those frames")
-    parser.add_argument("--draws", type=int, default=10)
+    parser.add_argument("--seeds", type=int, default=5, help="each has its own twin and its own submitted frames")
+    parser.add_argument("--draws", type=int, default=4)
     parser.add_argument("--out", type=Path, default=Path("outputs/benchmarks"))
     options = parser.parse_args()
     frames_folder = options.data / "lumpi" / "frames"
     kit = options.data / "lumpi" / "practice_kit"
     real = [read_cloud(path)[:, :3] for path in find_clouds(frames_folder)]
     reference = Reference.open(kit)
+    entries = []
     with tempfile.TemporaryDirectory() as scratch:
-        folder = options.twin or Path(scratch)
-        if not options.twin:
-            wall = time.perf_counter()
-            cpu = sum(os.times()[:4])  # with the workers
-            twin(real=frames_folder, kit=kit, out=folder)
-            wall = time.perf_counter() - wall
-            cpu = sum(os.times()[:4]) - cpu
-            print(f"Fitted {len(real)} frames in {wall:.1f} s ({cpu:.1f} s of processor time).\n")
-        simulation = Simulation(twin=folder)
+        for seed in range(options.seeds):
+            folder = options.twin or Path(scratch, str(seed))
+            if not options.twin:
+                fit_timed(frames_folder, kit, seed, folder)
+            simulation = Simulation(twin=folder)
+            entries.append(submitted_frames(simulation, reference.track, seed))
         masts = KDTree(sensors_xy(load_twin(folder).rig))
-        entries = {"real": real, "twin": submitted_frames(simulation, reference.track, 0)}
         labelled = list(Generator(simulation).frames(len(real)))
-    entries["procedural"] = submitted_frames(Simulation(), reference.track, 0)
-    print_realism(entries, reference, options.draws)
+    procedural = submitted_frames(Simulation(), reference.track, 0)
+    print_realism({"real": [real], "twin": entries, "procedural": [procedural]}, reference, options.draws)
     sides = {"real": real, "twin": [frame.points[:, :3] for frame in labelled]}
     print_objects(sides, masts)
     print_occupancy(sides)
