@@ -13,6 +13,7 @@ SHIPPED_WEIGHTS = {
     "c46fc82a426b9c5f": "lumpi",
     "f8965a3b43b3fb12": "street",
     "b950e4a4ce8a964e": "street",
+    "c39c953f27441775": "street",
 }
 
 
