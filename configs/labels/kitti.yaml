@@ -8,6 +8,6 @@ kinds:
   van: {classes: {Car: 1}, margin_m: [0, 0, 0.05]}
   truck: {classes: {Truck: 1}, margin_m: [0.1, 0.1, 0.05]}
   bus: {classes: {Truck: 1}, margin_m: [0.1, 0.1, 0.05]}
-  person: {classes: {Pedestrian: 1}, size_m: [0.82, 0.63, 1.76], follow: [0.5, 0.3, 1]}
-  bicycle: {classes: {Cyclist: 1}, size_m: [1.76, 0.63, 1.74], follow: [0.5, 0.5, 0.8]}
+  person: {classes: {Pedestrian: 1}, size_m: [0.82, 0.63, 1.76], follow: [0.3, 0.3, 1]}
+  bicycle: {classes: {Cyclist: 1}, size_m: [1.76, 0.63, 1.74], follow: [0.2, 0.5, 0.8]}
   motorcycle: {classes: {Cyclist: 1}, size_m: [1.90, 0.72, 1.70], follow: [0.5, 0.5, 0.8]}

@@ -20,7 +20,12 @@ FORMAT_VERSION = 1
 PHYSICAL = "physical"
 PRESETS = (PHYSICAL, "kitti", "lumpi", "apollo", "v2x_real", "nuscenes", "lyft", "av2")
 # By the digests of their rules. Checkpoints that learnt these are still drawn as they are when asked for that name.
-_EARLIER_PRESETS = {"8cc9faeafe2cac8e": "kitti", "805b03b29cddf384": "lumpi", "5de77fb99d9003ce": "apollo"}
+_EARLIER_PRESETS = {
+    "8cc9faeafe2cac8e": "kitti",
+    "5a880ae212ab7cbc": "kitti",
+    "805b03b29cddf384": "lumpi",
+    "5de77fb99d9003ce": "apollo",
+}
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Extent = Annotated[float, Field(gt=0, le=100)]
