@@ -169,9 +169,9 @@ class Detector:
     def __call__(self, points: ArrayLike) -> Boxes:
         return self.detect(points).boxes
 
-    def detect(self, points: ArrayLike) -> Detections:
-        """Level the frame by its ground, find its objects, and give them back in the frame's own axes."""
-        views, level_points, levelling = self._candidates(points)
+    def detect(self, points: ArrayLike, levelling: Levelling | None = None) -> Detections:
+        """Level the frame by its ground or as given, find its objects, and give them back in the frame's own axes."""
+        views, level_points, levelling = self._candidates(points, levelling)
         boxes = self.finisher(self.networks[0].post_processing, views, level_points)
         return Detections(levelling.to_frame(boxes), levelling)
 
@@ -180,12 +180,14 @@ class Detector:
         views, level_points, levelling = self._candidates(points)
         return self.finisher.objects(self.networks[0].post_processing, views, level_points), levelling
 
-    def _candidates(self, points: ArrayLike) -> tuple[list[Candidates], np.ndarray, Levelling]:
+    def _candidates(
+        self, points: ArrayLike, levelling: Levelling | None = None
+    ) -> tuple[list[Candidates], np.ndarray, Levelling]:
         """Those of each network and view, and the points, in level axes."""
         cloud = np.asanyarray(points)
         if cloud.ndim != 2 or cloud.shape[1] < 3:
             raise InputError(f"Points must be an (N, 3) or (N, 4) array, not one of shape {cloud.shape}.")
-        levelling = find_levelling(cloud, self.sensor_at_origin)
+        levelling = levelling or find_levelling(cloud, self.sensor_at_origin)
         level_points = levelling.points(cloud)
         views = []
         for network, prepare in zip(self.networks, self._preprocessors, strict=True):

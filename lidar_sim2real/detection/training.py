@@ -23,7 +23,7 @@ from lidar_sim2real.outcome import Outcome
 from lidar_sim2real.processes import is_main_process
 from lidar_sim2real.simulation.generator import Generator
 from lidar_sim2real.simulation.labels import typical_sizes
-from lidar_sim2real.training.checkpoint import FILE_NAME, Checkpoint, find_checkpoint
+from lidar_sim2real.training.checkpoint import FILE_NAME, Checkpoint, find_parent
 from lidar_sim2real.training.data import ValidationSet
 from lidar_sim2real.training.runner import TrainingJob, run_training
 
@@ -105,9 +105,7 @@ class _Parent(NamedTuple):
 
 def _load_parent(experiment: DetectionExperiment, out: Path) -> _Parent:
     source = str(experiment.start_from)
-    file = find_checkpoint(source)
-    if file.resolve() == (out / FILE_NAME).resolve():
-        raise InputError(f"Training into {out} would replace start_from={source}. Choose another out=.")
+    file = find_parent(source, out)
     stored = Checkpoint.load(file, "detection")
     network = load_network(stored, source, packages=experiment.model.packages())
     return _Parent(file, network, stored.provenance, finisher_of(stored, network.spec.class_kinds, source))

@@ -25,6 +25,7 @@ UNSEEN_MISFIT = 0.35
 NOISE_M = 0.05
 NOISE_PER_M = 0.001  # of range
 SURFACE_ROUGHNESS_M = 0.04
+_SHORT_DELAY = 0.02  # in scan periods
 _TO_PLANE, _OVERHANG, _VISIBILITY = 3, 4, 5  # the columns of a residual, after x, y and z
 
 
@@ -46,41 +47,56 @@ def align(
     """
     pose = start.copy()
     total_step = np.zeros(6)
-    jacobian = np.empty(6)
     for scale_m in scales_m:
-        matches, residuals = _residuals(scan, points, pose, slack_m)
-        system = np.zeros((6, 7))  # the normal equations, with their right side
-        for i in range(len(points)):
-            match = matches[i]
-            if match < 0 or residuals[i, _VISIBILITY] == OUT_OF_VIEW:
-                continue
-            x, y, z = residuals[i, 0] - pivot[0], residuals[i, 1] - pivot[1], residuals[i, 2] - pivot[2]
-            last_term = _OVERHANG if residuals[i, _OVERHANG] else _TO_PLANE
-            for term in range(_TO_PLANE, last_term + 1):
-                if term == _TO_PLANE:
-                    nx, ny, nz = scan.normals[match, 0], scan.normals[match, 1], scan.normals[match, 2]
-                else:
-                    distance = np.sqrt(residuals[i, 0] ** 2 + residuals[i, 1] ** 2)
-                    nx, ny, nz = -residuals[i, 1] / distance, residuals[i, 0] / distance, 0.0
-                jacobian[0], jacobian[1], jacobian[2] = nx, ny, nz
-                jacobian[3], jacobian[4], jacobian[5] = y * nz - z * ny, z * nx - x * nz, x * ny - y * nx
-                weight = weights[i] / (1 + (residuals[i, term] / scale_m) ** 2) ** 2
-                for a in range(6):
-                    system[a, 6] += weight * jacobian[a] * residuals[i, term]
-                    for b in range(6):
-                        system[a, b] += weight * jacobian[a] * jacobian[b]
+        system = np.zeros((6, 7))
+        add_equations(system, scan, points, weights, pose, pivot, scale_m, slack_m)
         for a in range(6):
             system[a, a] += stiffness[a]
             system[a, 6] -= stiffness[a] * total_step[a]
-        _solve(system)
+        solve(system)
         total_step += system[:, 6]
-        _apply_step(pose, system[:, 6], pivot)
+        apply_step(pose, system[:, 6], pivot)
     return pose
 
 
 @kernel
-def misfits(scan: Scan, points: np.ndarray, pose: np.ndarray, slack_m: float) -> tuple[np.ndarray, np.ndarray]:
-    """How badly each of (N, 5) moved points fits the scan, from 0 to 1, and its match there or -1. Both are (N,)."""
+def add_equations(
+    system: np.ndarray,
+    scan: Scan,
+    points: np.ndarray,
+    weights: np.ndarray,
+    pose: np.ndarray,
+    pivot: np.ndarray,
+    scale_m: float,
+    slack_m: float,
+) -> None:
+    """Add the points' terms to the (6, 7) normal equations of a step from `pose`, with their right side."""
+    jacobian = np.empty(6)
+    matches, residuals = _residuals(scan, points, pose, slack_m)
+    for i in range(len(points)):
+        match = matches[i]
+        if match < 0 or residuals[i, _VISIBILITY] == OUT_OF_VIEW:
+            continue
+        x, y, z = residuals[i, 0] - pivot[0], residuals[i, 1] - pivot[1], residuals[i, 2] - pivot[2]
+        last_term = _OVERHANG if residuals[i, _OVERHANG] else _TO_PLANE
+        for term in range(_TO_PLANE, last_term + 1):
+            if term == _TO_PLANE:
+                nx, ny, nz = scan.normals[match, 0], scan.normals[match, 1], scan.normals[match, 2]
+            else:
+                distance = np.sqrt(residuals[i, 0] ** 2 + residuals[i, 1] ** 2)
+                nx, ny, nz = -residuals[i, 1] / distance, residuals[i, 0] / distance, 0.0
+            jacobian[0], jacobian[1], jacobian[2] = nx, ny, nz
+            jacobian[3], jacobian[4], jacobian[5] = y * nz - z * ny, z * nx - x * nz, x * ny - y * nx
+            weight = weights[i] / (1 + (residuals[i, term] / scale_m) ** 2) ** 2
+            for a in range(6):
+                system[a, 6] += weight * jacobian[a] * residuals[i, term]
+                for b in range(6):
+                    system[a, b] += weight * jacobian[a] * jacobian[b]
+
+
+@kernel
+def misfits(scan: Scan, points: np.ndarray, pose: np.ndarray, slack_m: float) -> tuple[np.ndarray, ...]:
+    """For each of (N, 5) moved points: how badly it fits the scan, from 0 to 1; its match or -1; its visibility."""
     matches, residuals = _residuals(scan, points, pose, slack_m)
     misfit = np.empty(len(points))
     for i in range(len(points)):
@@ -89,7 +105,7 @@ def misfits(scan: Scan, points: np.ndarray, pose: np.ndarray, slack_m: float) ->
         noise_m = NOISE_M + NOISE_PER_M * np.sqrt(residuals[i, 0] ** 2 + residuals[i, 1] ** 2)
         error = (residuals[i, _TO_PLANE] ** 2 + residuals[i, _OVERHANG] ** 2) / noise_m**2
         misfit[i] = worst if matches[i] < 0 else min(error / (1 + error), worst)
-    return misfit, matches
+    return misfit, matches, residuals[:, _VISIBILITY]
 
 
 @kernel
@@ -122,8 +138,12 @@ def _residuals(scan: Scan, points: np.ndarray, pose: np.ndarray, slack_m: float)
         x0, y0, z0 = points[i, 0], points[i, 1], points[i, 2]
         x, y, z = moved(pose, points[i])
         # A point that changes its bearing is met earlier or later in the next sweep.
+        dx, dy, dz = x - x0, y - y0, z - z0
         delay = scan.sweep * (y0 * x - x0 * y) / np.sqrt((x0 * x0 + y0 * y0) * (x * x + y * y) + 1e-6)
-        x, y, z = x + delay * (x - x0), y + delay * (y - y0), z + delay * (z - z0)
+        if abs(delay) > _SHORT_DELAY:  # its bearing changes further while it waits
+            late_x, late_y = x + delay * dx, y + delay * dy
+            delay = scan.sweep * np.arctan2(y0 * late_x - x0 * late_y, x0 * late_x + y0 * late_y)
+        x, y, z = x + delay * dx, y + delay * dy, z + delay * dz
         j = matches[i] = _nearest(targets, cell_starts, x, y, z)
         residuals[i, 0], residuals[i, 1], residuals[i, 2] = x, y, z
         residuals[i, _VISIBILITY] = visibility(range_image, x, y, z)
@@ -213,7 +233,7 @@ def _fit_normal(
 
 
 @kernel
-def _solve(system: np.ndarray) -> None:
+def solve(system: np.ndarray) -> None:
     """Gauss-Jordan in place: the system is positive definite, and LAPACK costs seconds to compile."""
     for a in range(6):
         for b in range(6, a - 1, -1):
@@ -225,7 +245,7 @@ def _solve(system: np.ndarray) -> None:
 
 
 @kernel
-def _apply_step(pose: np.ndarray, step: np.ndarray, pivot: np.ndarray) -> None:
+def apply_step(pose: np.ndarray, step: np.ndarray, pivot: np.ndarray) -> None:
     """Turn about each axis through the pivot, and then shift."""
     for axis in range(3):
         pose[axis, 3] -= pivot[axis]

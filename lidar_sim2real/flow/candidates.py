@@ -7,8 +7,8 @@ such an image carry the motion along with the depth.
 import cv2
 import numpy as np
 
+from lidar_sim2real.flow.matching import CONFIDENCE, EVIDENCE, MOVING
 from lidar_sim2real.flow.motion import SceneMotion
-from lidar_sim2real.flow.objects import CONFIDENCE, EVIDENCE, MOVING
 from lidar_sim2real.geometry.projection import Camera
 from lidar_sim2real.jit import kernel
 

@@ -1,8 +1,8 @@
 """Training pairs, simulated or real, and batches of them."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import astuple, dataclass, fields
-from functools import cached_property
+from dataclasses import astuple, dataclass, fields, replace
+from functools import cached_property, partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -13,6 +13,7 @@ from lidar_sim2real.flow.motion import SceneMotion
 from lidar_sim2real.flow.networks.base import Arrays, FlowNetwork
 from lidar_sim2real.flow.pair import Observed, ScanPair
 from lidar_sim2real.flow.simulated import IMAGE_SIZE, simulate_pairs
+from lidar_sim2real.geometry.boxes import Boxes
 from lidar_sim2real.geometry.projection import Camera
 from lidar_sim2real.guard.provenance import Provenance
 from lidar_sim2real.reuse import reuse_key
@@ -21,6 +22,8 @@ from lidar_sim2real.simulation.config import Rig
 from lidar_sim2real.simulation.sampling import pick_weighted
 
 PAIRS_PER_BLOCK = 32
+_MISSED_SHARE = 0.1
+_BOX_ERRORS = (0.07, 0.07, 0.04, 0.15, 0.05, 0.05, 0.02)  # standard deviations of a box's seven values
 _DATA_SETTINGS = {"site", "pairs_per_scene", "situations", "grid_share", "seed"}
 _FIRST_VALIDATION_SCENE = 10**9  # far beyond the most scenes that a run may train on
 
@@ -52,6 +55,12 @@ class _CachedScans:
     grids: np.ndarray
 
 
+def _as_detected(labels: Boxes, rng: np.random.Generator, _points: np.ndarray) -> Boxes:
+    """A stand-in for a detector, with misses and errors, so that the network depends on no detector's weights."""
+    found = labels[rng.random(len(labels)) >= _MISSED_SHARE]
+    return replace(found, values=rng.normal(found.values, _BOX_ERRORS))
+
+
 class _PairScenes:
     """What geometry made of each pair is cached with it: that takes longer than a step of training."""
 
@@ -78,9 +87,10 @@ class _PairScenes:
         experiment = self._experiment
         rng = np.random.default_rng([experiment.seed, index, 2])
         situation = pick_weighted(rng, experiment.situations)
-        pairs = simulate_pairs(experiment.site, situation, experiment.seed, index, experiment.pairs_per_scene, STRIDE)
-        for pair in pairs:
-            scans = ScanPair(pair.first, pair.second, grid_only=rng.random() < experiment.grid_share)
+        count = experiment.pairs_per_scene
+        for pair in simulate_pairs(experiment.site, situation, experiment.seed, index, count, STRIDE):
+            grid_only = rng.random() < experiment.grid_share
+            scans = ScanPair(pair.first, pair.second, grid_only, detect=partial(_as_detected, pair.boxes, rng))
             yield from (pair.camera.matrix, pair.truth.flow.astype(np.float16), scans.grids.astype(np.float16))
             yield from astuple(scans.motion)
 

@@ -25,16 +25,17 @@ STIFFNESS = np.array([0.02, 0.02, 0.02, 1.0, 1.0, 1.0])
 SLACK_M = 0.12
 
 
-def estimate_ego_motion(first: Scan, second: Scan) -> np.ndarray:
+def estimate_ego_motion(first: Scan, second: Scan, in_vehicle: np.ndarray) -> np.ndarray:
     """The (4, 4) pose that takes static points from the first scan's axes to the second's.
 
     Traffic that keeps pace looks like a sensor at rest, so the best few hypotheses of a full search are each refined,
-    and then judged mostly by clusters that are not shaped like vehicles.
+    and then judged mostly by clusters that are not shaped like vehicles, and are not `in_vehicle`, which is (M,).
     """
     clustered = np.flatnonzero(first.clusters >= 0)
     clusters = first.clusters[clustered]
     trust = np.ones(len(first.points))
     trust[clustered] = np.where(_could_be_traffic(first.points, first.clusters), TRAFFIC_WEIGHT, 1)[clusters]
+    trust[in_vehicle] = TRAFFIC_WEIGHT
     # A post says more about the motion than an equal piece of a long wall does.
     salience = np.zeros(len(first.points))
     salience[clustered] = np.bincount(clusters)[clusters] ** -0.5
@@ -113,6 +114,6 @@ def _could_be_traffic(points: np.ndarray, clusters: np.ndarray) -> np.ndarray:
         length = high[cluster, 0] - low[cluster, 0]
         width = high[cluster, 1] - low[cluster, 1]
         aside_m = max(low[cluster, 1], -high[cluster, 1])
-        has_the_size = max(length, width) > 0.9 and length < 20 and width < 6 and high[cluster, 2] < 2.6
+        has_the_size = 0.9 < max(length, width) < 20 and min(length, width) < 6 and high[cluster, 2] < 2.6
         traffic[cluster] = has_the_size and aside_m < 12
     return traffic

@@ -11,7 +11,7 @@ from lidar_sim2real.simulation.config import Share, Site
 from lidar_sim2real.training.experiment import Experiment, Parts
 
 Width = Annotated[int, Field(ge=4, le=1024)]
-SituationName = Literal["standstill", "town", "turn", "fast", "lorry"]
+SituationName = Literal["standstill", "town", "turn", "fast", "lorry", "crossing", "passing", "railing"]
 
 
 class FlowModel(Preset):
@@ -27,12 +27,22 @@ class FlowExperiment(Experiment):
 
     task: Literal["flow"]
     model: FlowModel
+    start_from: str | None = None  # a checkpoint of the same model to fine-tune
     site: Site = Field("street", validate_default=True)  # type: ignore[assignment]
     # Scenes are simulated once, kept on disk, and seen many times through different windows.
     scenes: Annotated[int, Field(ge=1, le=1_000_000)] = 320
     pairs_per_scene: Annotated[int, Field(ge=1, le=256)] = 4
     situations: dict[SituationName, NonNegativeFloat] = Field(
-        default={"standstill": 0.12, "town": 0.5, "turn": 0.13, "fast": 0.15, "lorry": 0.1}
+        default={
+            "standstill": 0.04,
+            "town": 0.28,
+            "turn": 0.08,
+            "fast": 0.2,
+            "lorry": 0.1,
+            "crossing": 0.12,
+            "passing": 0.1,
+            "railing": 0.08,
+        }
     )
     grid_share: Share = 0.3  # of the pairs, reduced to the benchmark's grids first
     validation_pairs: Annotated[int, Field(ge=0, le=10_000)] = 20

@@ -8,15 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from lidar_sim2real.errors import InputError
-from lidar_sim2real.flow.pair import InputScan, ScanPair
+from lidar_sim2real.flow.pair import Detect, InputScan, ScanPair
 from lidar_sim2real.formats.cloud_search import find_cloud_files
 from lidar_sim2real.formats.clouds import FrameFile, frame_name, frames_in
 from lidar_sim2real.formats.flow import encode_colour_png, encode_flo, encode_kitti_png
 from lidar_sim2real.formats.flow_folders import drives_of, find_calibration, read_camera
 from lidar_sim2real.formats.flow_grid import read_scan_or_grid
+from lidar_sim2real.formats.scene_flow import SceneFlow, encode_scene_flow
 from lidar_sim2real.geometry.projection import Camera
 
 ENCODERS = {".png": encode_kitti_png, ".flo": encode_flo, "_colour.png": encode_colour_png}
+POINTS_ENDING = "_points.pcd"
 _SCANS_KEPT = 4
 
 
@@ -29,13 +31,14 @@ class PairFiles:
     image_size: tuple[int, int] | None = None
     grid_only: bool = False
     deskew: bool = True
+    all_round: bool = False
 
     def __len__(self) -> int:
         return len(self.pairs)
 
-    def __getitem__(self, index: int) -> tuple[ScanPair, Camera]:
+    def pair(self, index: int, detect: Detect | None = None) -> ScanPair:
         first, second = map(self._read, self.pairs[index])
-        return ScanPair(first, second, self.grid_only, self.deskew), self.camera(index)
+        return ScanPair(first, second, self.grid_only, self.deskew, self.all_round, detect)
 
     def camera(self, index: int) -> Camera:
         return read_camera(self.calibration or find_calibration(self.pairs[index][0].path), self.image_size)
@@ -61,8 +64,10 @@ def drive_pairs(source: str | Path, columns: int | None, topic: str | None) -> d
     return {name: (scans[first], scans[second]) for name, (first, second) in pairs.items()}
 
 
-def write_flow(stem: Path, flow: np.ndarray) -> None:
-    """Write (H, W, 2) flow once for each of the `ENCODERS`, whose ending is added to `stem`."""
+def write_flow(stem: Path, flow: np.ndarray, scene_flow: SceneFlow | None) -> None:
+    """Write (H, W, 2) flow once for each of the `ENCODERS`, and the points' own. Each ending is added to `stem`."""
     stem.parent.mkdir(parents=True, exist_ok=True)
     for ending, encode in ENCODERS.items():
         stem.with_name(stem.name + ending).write_bytes(encode(flow))
+    if scene_flow:
+        stem.with_name(stem.name + POINTS_ENDING).write_bytes(encode_scene_flow(scene_flow))

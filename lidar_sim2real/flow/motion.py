@@ -1,19 +1,15 @@
-"""Everything that geometry knows about the points in the camera's view."""
+"""Everything that geometry knows about a scan's points: for the camera's view, and for each point."""
 
-import logging
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from lidar_sim2real.flow.align import moved
-from lidar_sim2real.flow.ego import estimate_ego_motion
-from lidar_sim2real.flow.objects import CONFIDENCE, MOVING, estimate_object_motions
-from lidar_sim2real.flow.scan import REACH_M, SWEEP, Scan, prepare_scan
+from lidar_sim2real.flow.objects import ObjectMotions
+from lidar_sim2real.flow.scan import SWEEP, Scan
+from lidar_sim2real.formats.scene_flow import SceneFlow
 from lidar_sim2real.geometry.poses import transform_points
 from lidar_sim2real.jit import kernel
-
-MIN_VOXELS = 50
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,19 +26,21 @@ class SceneMotion:
         return replace(self, points=points, poses=pose @ self.poses @ np.linalg.inv(pose))
 
 
-def estimate_motion(before: Scan, after: Scan) -> SceneMotion:
-    """The points of scans that are not motion-compensated are moved to the instant of the exposure."""
-    if min(len(before.points), len(after.points)) < MIN_VOXELS:
-        log.warning("A scan has almost no points between 2 and %.0f m, so its flow is given as zero.", REACH_M)
-        before = after = prepare_scan(np.zeros((0, 3)))
-    objects = estimate_object_motions(before, after, estimate_ego_motion(before, after))
-    ahead = np.flatnonzero(before.source[:, 0] > np.maximum(0.8 * np.abs(before.source[:, 1]), 1.0))
-    points = before.source[ahead]
-    owner = np.append(objects.owner, np.int32(0))[before.voxel[ahead]]
-    if before.sweep:
-        followed = np.where(objects.evidence[owner, CONFIDENCE] > MOVING, owner, 0)
-        points -= _displacements(points, objects.poses, followed) * _sweep_delay(points)[:, None]
-    return SceneMotion(points, before.height_m[ahead], owner, objects.poses, objects.evidence)
+def motion_ahead(scan: Scan, objects: ObjectMotions) -> SceneMotion:
+    """The points of a scan that is not motion-compensated are moved to the instant of the exposure."""
+    ahead = np.flatnonzero(scan.source[:, 0] > np.maximum(0.8 * np.abs(scan.source[:, 1]), 1.0))
+    points = scan.source[ahead]
+    if scan.sweep:
+        points -= _displacements(points, objects.poses, objects.followed[ahead]) * _sweep_delay(points)[:, None]
+    return SceneMotion(points, scan.height_m[ahead], objects.owner[ahead], objects.poses, objects.evidence)
+
+
+def scene_flow_of(points: np.ndarray, poses: np.ndarray, followed: np.ndarray, searched: np.ndarray) -> SceneFlow:
+    """Of (N, 3) points that each follow one of the (K, 4, 4) poses, of which the first is the static world's."""
+    over_ground = np.linalg.inv(poses[0]) @ poses
+    over_ground[0] = np.eye(4)
+    flow, motion = (_displacements(points, each, followed) for each in (poses, over_ground))
+    return SceneFlow(points, flow, motion, followed > 0, searched, poses[0])
 
 
 def _sweep_delay(points: np.ndarray) -> np.ndarray:

@@ -105,7 +105,8 @@ class _FlowFiles:
 
 def _read(files: Files, grid_only: bool) -> TrainingPair:
     first, second, flow_file = files
-    scans, camera = PairFiles([(FrameFile(first), FrameFile(second))], grid_only=grid_only)[0]
+    pairs = PairFiles([(FrameFile(first), FrameFile(second))], grid_only=grid_only)
+    scans, camera = pairs.pair(0), pairs.camera(0)
     flow = read_flow(flow_file)
     left, top, width, height = benchmark_window(camera.width, camera.height)
     if flow.shape[:2] == (height, width):

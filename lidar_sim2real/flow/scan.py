@@ -19,6 +19,7 @@ BEV_M = 0.2  # of the bird's-eye view
 BEV_SIDE = round(2 * REACH_M / BEV_M)
 IMAGE_COLUMNS = 1200
 IMAGE_ROWS = 128
+RAGGED_COLUMNS = 15  # by how much the side of a cut scan may differ from row to row
 SWEEP = 1 / (2 * np.pi)  # the head turns clockwise, once a period
 VOXELS_PER_M = (2.5, 11.0, 4.5)  # on the ground, ahead, and elsewhere
 SEEN_THROUGH, HIDDEN, OUT_OF_VIEW = range(3)
@@ -114,23 +115,41 @@ def _pixel_of(x: float, y: float, z: float) -> tuple[int, int, float]:
 @kernel
 def _range_image(points: np.ndarray) -> np.ndarray:
     range_image = np.full((IMAGE_COLUMNS, IMAGE_ROWS), np.inf, np.float32)
-    left, right = IMAGE_COLUMNS, 0
-    low, high = IMAGE_ROWS, 0
+    high = 0
     for i in range(len(points)):
         column, row, distance = _pixel_of(points[i, 0], points[i, 1], points[i, 2])
         range_image[column, row] = min(range_image[column, row], distance)
-        left, right = min(left, column), max(right, column)
-        low = min(low, row)
         if distance > 15:  # near returns seem higher than they are, since lasers sit above the origin
             high = max(high, row)
-    range_image[:left] = range_image[right + 1 :] = 0
-    range_image[:, :low] = 0
-    for column in range(IMAGE_COLUMNS):
-        top = IMAGE_ROWS - 1
-        while top > high and np.isinf(range_image[column, top]):
-            range_image[column, top] = 0
-            top -= 1
+    _mark_out_of_view(range_image, high)
     return range_image
+
+
+@kernel
+def _mark_out_of_view(range_image: np.ndarray, high: int) -> None:
+    """Beyond the outermost returns, though nothing under the row `high` is too high.
+
+    Where a scan was cut to a camera's view, the cut is curved, and must not be taken for the outline of an object.
+    """
+    first = np.full(IMAGE_ROWS, IMAGE_COLUMNS)
+    last = np.full(IMAGE_ROWS, -1)
+    lowest = np.full(IMAGE_COLUMNS, IMAGE_ROWS)
+    highest = np.full(IMAGE_COLUMNS, high)
+    for column in range(IMAGE_COLUMNS):
+        for row in range(IMAGE_ROWS):
+            if range_image[column, row] < np.inf:
+                lowest[column] = min(lowest[column], row)
+                highest[column] = max(highest[column], row)
+                for near in range(max(row - 1, 0), min(row + 2, IMAGE_ROWS)):  # some rows lie between two beams
+                    first[near] = min(first[near], column)
+                    last[near] = column
+    first = np.minimum(first, first.min() + RAGGED_COLUMNS)
+    last = np.maximum(last, last.max() - RAGGED_COLUMNS)
+    for column in range(IMAGE_COLUMNS):
+        low = lowest[max(column - 2, 0) : column + 3].min()
+        for row in range(IMAGE_ROWS):
+            if not (first[row] <= column <= last[row] and low <= row <= highest[column]):
+                range_image[column, row] = 0
 
 
 @kernel

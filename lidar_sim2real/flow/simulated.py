@@ -6,42 +6,25 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator as Random
 
+from lidar_sim2real.conventions.config import LabelConvention
 from lidar_sim2real.flow.ego import driven_pose
+from lidar_sim2real.flow.situations import SITUATIONS, Situation, Stage
 from lidar_sim2real.formats.flow import FlowTruth
 from lidar_sim2real.formats.flow_grid import ELEVATIONS, LASER_HEIGHTS_M
-from lidar_sim2real.geometry.poses import heading_of, make_pose, transform_points
+from lidar_sim2real.geometry.boxes import Boxes
+from lidar_sim2real.geometry.poses import make_pose, transform_points
 from lidar_sim2real.geometry.projection import Camera
 from lidar_sim2real.simulation.config import Rig, Simulation, Site
 from lidar_sim2real.simulation.generator import Generator
-from lidar_sim2real.simulation.scene import Moment, Scene
+from lidar_sim2real.simulation.scene import Moment, Scene, SimulatedFrame
 from lidar_sim2real.simulation.sensor.casting import Viewpoint, actor_poses
 from lidar_sim2real.simulation.sensor.rays import Rays
-from lidar_sim2real.simulation.world.actors import actor_boxes, new_actors, place_actors, without_overlaps
-from lidar_sim2real.simulation.world.environment import ActorGroup
+from lidar_sim2real.simulation.world.actors import actor_boxes, without_overlaps
 
 PERIOD_S = 0.1
 SKY_M = 1e4
-LANE_M = 3.2
-CLOSE_TRAFFIC_SHARE = 0.7  # of the pairs, which get one more road user in plain view
 IMAGE_SIZE = (1242, 375)
 LONGEST_PX = 512  # KITTI's encoding holds no more
-
-
-@dataclass(frozen=True)
-class Situation:
-    speed_m_s: tuple[float, float]
-    turn_deg_s: tuple[float, float] = (0, 4)
-    open_road: bool = False
-    lorry: bool = False  # close ahead or alongside, at about the same speed
-
-
-SITUATIONS = {
-    "standstill": Situation((0, 0), (0, 0)),
-    "town": Situation((2, 16)),
-    "turn": Situation((2, 10), (12, 40)),
-    "fast": Situation((20, 35), (0, 3), open_road=True),
-    "lorry": Situation((0, 25), lorry=True),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +34,8 @@ class SimulatedPair:
     camera: Camera
     truth: FlowTruth  # for every pixel of the camera shrunk by `stride`, in full-size pixels
     ego: np.ndarray  # (4, 4), which takes static points from the first scan's frame to the second's
+    boxes: Boxes  # the road users in the first scan, at their true extents
+    own_motion: np.ndarray  # (N, 3) how far each point of the first scan goes over the ground, along that scan's axes
 
 
 def simulate_pairs(
@@ -61,15 +46,19 @@ def simulate_pairs(
     situation = SITUATIONS[situation_name]
     if situation.open_road:
         site = site.replace(speed_m_s=situation.speed_m_s, rural=0.8, side_roads=(0.1, 0.1), parking=0.1, lanes=(2, 3))
-    if situation.lorry:
+    if situation.many_lorries:
         site = site.replace(mix={**site.mix, "truck": site.mix.get("car", 1) / 2})
-    scene = Generator(Simulation(site=site, sensor=_hdl64(rng), seed=seed)).scene(index)
+    simulation = Simulation(site=site, sensor=_hdl64(rng), labels=LabelConvention.load("physical"), seed=seed)
+    scene = Generator(simulation).scene(index)
     for _ in range(count):
         camera = _camera(rng)
-        before, after = _moments(scene, situation)
+        staged, before, after = _staged(scene, situation)
         ego = np.linalg.inv(after.view.pose) @ before.view.pose
-        truth = _true_flow(scene, before, after, camera, stride)
-        yield SimulatedPair(_scan(scene, before), _scan(scene, after), camera, truth, ego)
+        truth = _true_flow(staged, before, after, camera, stride)
+        first, second = staged.scan(before), staged.scan(after)
+        order = _kitti_order(first)
+        scans = first.points[order], second.points[_kitti_order(second)]
+        yield SimulatedPair(*scans, camera, truth, ego, first.boxes, first.motion[order] * PERIOD_S)
 
 
 def _hdl64(rng: Random) -> Rig:
@@ -91,7 +80,8 @@ def _camera(rng: Random) -> Camera:
     return Camera(np.array([[u, -focal, 0], [v, 0, -focal], [1, 0, 0]]) @ np.linalg.inv(mount)[:3], *IMAGE_SIZE)
 
 
-def _moments(scene: Scene, situation: Situation) -> tuple[Moment, Moment]:
+def _staged(scene: Scene, situation: Situation) -> tuple[Scene, Moment, Moment]:
+    """The scene with any scenery that the situation adds, and the moments of the two scans."""
     rng = scene.rng
     start = scene.snapshot()
     speed = rng.uniform(*situation.speed_m_s)
@@ -107,48 +97,24 @@ def _moments(scene: Scene, situation: Situation) -> tuple[Moment, Moment]:
     ahead_m = transform_points(soon, np.linalg.inv(pose))[:, 0]
     # Nobody is about to be hit.
     actors = start.actors[(np.abs(aside_m) > 2.2) | (ahead_m > start.actors["size"][:, 0] / 2 + 3)]
-    if situation.lorry or rng.random() < CLOSE_TRAFFIC_SHARE:
-        close = _close_traffic(scene, pose, speed, situation)
+    stage = Stage(scene, pose, speed, [], [])
+    situation.arrange(stage)
+    if stage.actors:
+        close = np.concatenate(stage.actors)
         actors = np.concatenate([close, without_overlaps(actors, actor_boxes(close) * (1, 1, 1, 1.2, 1.3, 1, 1))])
     later = actors.copy()
     later["position"] += actors["velocity"] * PERIOD_S
     later["heading"] += actors["yaw_rate"] * PERIOD_S
     return (
+        scene.with_scenery(stage.scenery) if stage.scenery else scene,
         Moment(0, actors, Viewpoint(pose, velocity, turn)),
         Moment(PERIOD_S, later, Viewpoint(pose @ step, velocity, turn)),
     )
 
 
-def _close_traffic(scene: Scene, pose: np.ndarray, speed: float, situation: Situation) -> np.ndarray:
-    """One more road user in plain view: leading, alongside, oncoming or crossing."""
-    rng = scene.rng
-    group = ActorGroup.VEHICLE if situation.lorry or situation.open_road or rng.random() < 0.8 else ActorGroup.RIDER
-    choices = new_actors(rng, scene.library, np.full(12 if situation.lorry else 1, group))
-    actor = choices[[choices["size"].prod(axis=1).argmax()]]
-    half_length = actor["size"][0, 0] / 2
-    lane = rng.choice([0, 0, 1, -1])
-    x = half_length + (rng.uniform(3.5, 7) if situation.lorry else rng.uniform(4, 22)) - abs(lane) * rng.uniform(0, 6)
-    y = LANE_M * lane + rng.normal(0, 0.3)
-    heading = rng.normal(0, 0.05)
-    own_speed = abs(speed + rng.normal(0, 2.5))
-    if not situation.lorry and lane == 1 and rng.random() < 0.6:
-        heading += np.pi
-    elif not situation.lorry and speed < 10 and rng.random() < 0.4:
-        x = max(x, 8)
-        y = rng.normal(0, 4)
-        heading = rng.uniform(-np.pi, np.pi)
-        own_speed = rng.uniform(2, 14)
-    place = transform_points(np.array([[x, y, 0]]), pose) * (1, 1, 0)
-    own_speed = min(own_speed, 8) if group == ActorGroup.RIDER else own_speed
-    place_actors(actor, scene.environment.ground, place, np.array([heading_of(pose) + heading]), np.array([own_speed]))
-    actor["yaw_rate"] = rng.normal(0, 0.3 if 1 < own_speed < 10 and not situation.lorry else 0.02)
-    return actor
-
-
-def _scan(scene: Scene, moment: Moment) -> np.ndarray:
-    frame = scene.scan(moment)
+def _kitti_order(frame: SimulatedFrame) -> np.ndarray:
     azimuth = np.arctan2(frame.points[:, 1], frame.points[:, 0]) % (2 * np.pi)
-    return frame.points[np.argsort((frame.sensors * 32 + frame.rings) * np.float32(8) + azimuth)]
+    return np.argsort((frame.sensors * 32 + frame.rings) * np.float32(8) + azimuth)
 
 
 def _true_flow(scene: Scene, before: Moment, after: Moment, camera: Camera, stride: int) -> FlowTruth:

@@ -8,17 +8,18 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from lidar_sim2real.errors import InputError
 from lidar_sim2real.flow.candidates import STRIDE
 from lidar_sim2real.flow.data import FlowBlocks, PairSource, SimulatedPairs, TrainingPair
 from lidar_sim2real.flow.estimator import FlowEstimator
-from lidar_sim2real.flow.experiment import FlowExperiment
+from lidar_sim2real.flow.experiment import FlowExperiment, FlowModel
 from lidar_sim2real.flow.model import build_network
 from lidar_sim2real.flow.networks.base import FlowNetwork
 from lidar_sim2real.flow.real import RealPairs
 from lidar_sim2real.formats.flow import FlowTruth, benchmark_window
 from lidar_sim2real.metrics.flow import FlowErrors
 from lidar_sim2real.outcome import Outcome
-from lidar_sim2real.training.checkpoint import Checkpoint
+from lidar_sim2real.training.checkpoint import Checkpoint, find_parent
 from lidar_sim2real.training.runner import TrainingJob, run_training
 
 _CURVE_PAIRS = 20
@@ -58,17 +59,27 @@ def train_flow(experiment: FlowExperiment, out: Path) -> Outcome:
     """The scores are those of the validation pairs, under the names that `score` gives them."""
     source: PairSource = RealPairs(experiment) if experiment.real else SimulatedPairs(experiment)
     network = build_network(experiment.model, experiment.seed)
+    provenance = source.provenance
+    inputs = [type(network), FlowBlocks, source.inputs()]
+    if experiment.start_from:
+        file = find_parent(experiment.start_from, out)
+        parent = Checkpoint.load(file, "flow")
+        if FlowModel.model_validate(parent.model) != experiment.model:
+            raise InputError(f"{experiment.start_from} has another network than this experiment.")
+        parent.network(lambda _: network, file)
+        provenance = provenance.including(parent.provenance)
+        inputs.append(file)
 
     def checkpoint(key: str) -> Checkpoint:
         settings = experiment.stored_settings()
-        return Checkpoint("flow", settings["model"], network.state_dict(), source.provenance, settings, key)
+        return Checkpoint("flow", settings["model"], network.state_dict(), provenance, settings, key)
 
     job = TrainingJob(
         experiment,
         network,
         FlowBlocks(source, network, experiment),
         [FlowValidation(source)],
-        inputs=[type(network), FlowBlocks, source.inputs()],
+        inputs=inputs,
         validation_inputs=[FlowValidation, type(source), experiment.validation_pairs],
         checkpoint=checkpoint,
     )

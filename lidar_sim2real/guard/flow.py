@@ -63,7 +63,7 @@ def check_untrained(provenance: Provenance, scans: Iterable[FrameFile]) -> None:
     seen = {frame.sha256 for frame in provenance.real_frames}
     for scan in scans if seen else ():
         if Guard(dataset="kitti").read(scan).record.sha256 in seen:
-            raise InputError(f"The checkpoint was trained or validated on {scan.path}, so it can't be tested on it.")
+            raise InputError(f"The network or its detector was trained or validated on the test scan {scan.path}.")
 
 
 def _within(number: int, tested: list[int]) -> bool:

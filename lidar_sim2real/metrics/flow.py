@@ -29,6 +29,10 @@ class FlowErrors:
             for name, values in measures.items():
                 self._sums.update({(name + suffix, "total"): values.sum(), (name + suffix, "pixels"): len(values)})
 
+    def pixels(self, name: str) -> int:
+        """How many pixels that score rests on."""
+        return self._sums[name, "pixels"]
+
     def scores(self) -> dict[str, float | None]:
         """EPE in pixels and the rest in per cent; `_noc` leaves out occluded pixels; None where no pixel counts."""
         scores: dict[str, float | None] = {}

@@ -1,7 +1,8 @@
 """One environment with its traffic, seen by one rig."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.random import Generator
 
 from lidar_sim2real.geometry.boxes import LabelledFrame
 from lidar_sim2real.geometry.poses import make_pose, transform_points
-from lidar_sim2real.simulation.assets.mesh import Asset
+from lidar_sim2real.simulation.assets.mesh import Asset, Mesh
 from lidar_sim2real.simulation.config import Rig, Simulation
 from lidar_sim2real.simulation.labels import ActorLabeller
 from lidar_sim2real.simulation.sampling import pick
@@ -91,6 +92,14 @@ class Scene:
         self._actor_tracer = ActorTracer(self.library, self._surfaces.transmission)
         self._backgrounds: dict[Hashable, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
         self._body_tracer = self._draw_body() if rig.body_height_m and rig.mount == "vehicle" else None
+
+    def with_scenery(self, meshes: Sequence[Mesh]) -> "Scene":
+        """This scene and its traffic, with more that stands still, in the world's axes."""
+        scene = copy(self)
+        scene.environment = replace(self.environment, mesh=Mesh.join([self.environment.mesh, *meshes]))
+        scene._scenery_tracer = Tracer(scene.environment.mesh, self._surfaces.transmission)
+        scene._backgrounds = {}
+        return scene
 
     def snapshot(self) -> Moment:
         """A moment unrelated to the last: traffic has moved on, and the spawn points are filled afresh."""

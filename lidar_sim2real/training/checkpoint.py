@@ -37,6 +37,14 @@ def find_checkpoint(source: str | Path) -> Path:
     return path
 
 
+def find_parent(source: str, out: Path) -> Path:
+    """The checkpoint that a training into `out` starts from."""
+    file = find_checkpoint(source)
+    if file.resolve() == (out / FILE_NAME).resolve():
+        raise InputError(f"Training into {out} would replace start_from={source}. Choose another out=.")
+    return file
+
+
 def are_shipped(sources: str | Path | Sequence[str | Path]) -> bool:
     listed = [sources] if isinstance(sources, str | Path) else sources
     return all(find_checkpoint(source).parent == SHIPPED for source in listed)

@@ -14,7 +14,8 @@ def submit(*, challenge: str = "lumpi", out: str | Path = "outputs/submit", **op
     With a kit and no checkpoint, it simulates and trains from scratch. A rerun reuses the finished stages.
 
     Args:
-        challenge: lumpi (both UrbanTwin tracks, LUMPI and V2X-Real), apollo, kitti_flow, or your own class.
+        challenge: lumpi (both UrbanTwin tracks, LUMPI and V2X-Real), apollo, kitti_flow (a local evaluation), or
+            your own class.
         out: the folder to write to.
 
     Examples:

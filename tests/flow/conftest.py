@@ -3,7 +3,8 @@ from functools import cache
 import numpy as np
 import pytest
 
-from lidar_sim2real.flow.simulated import SITUATIONS, simulate_pairs
+from lidar_sim2real.flow.simulated import simulate_pairs
+from lidar_sim2real.flow.situations import AWKWARD, ORDINARY
 from lidar_sim2real.simulation.config import Site
 
 DRIVE = "2011_09_26_drive_0001_sync"
@@ -15,7 +16,7 @@ def simulated():
 
     @cache
     def pairs(situation):
-        first = 3 * sorted(SITUATIONS).index(situation)
+        first = 3 * (sorted(ORDINARY) + list(AWKWARD)).index(situation)
         return [next(simulate_pairs(Site.load("street"), situation, seed=5, index=first + k)) for k in range(3)]
 
     return pairs

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -6,7 +8,7 @@ import pytest
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.flow.estimator import FlowEstimator
 from lidar_sim2real.flow.pair import ScanPair
-from lidar_sim2real.flow.simulated import SITUATIONS
+from lidar_sim2real.flow.situations import ORDINARY
 from lidar_sim2real.formats.flow import benchmark_window
 from lidar_sim2real.formats.flow_grid import scan_to_grid
 from lidar_sim2real.geometry.points import with_viewpoint
@@ -26,7 +28,7 @@ def scores(estimator, pairs):
     return errors.scores()
 
 
-@pytest.mark.parametrize("situation", SITUATIONS)
+@pytest.mark.parametrize("situation", ORDINARY)
 @pytest.mark.parametrize("grid_only", [False, True])
 def test_the_sensors_own_motion_is_found(simulated, situation, grid_only):
     misses = []
@@ -38,11 +40,23 @@ def test_the_sensors_own_motion_is_found(simulated, situation, grid_only):
 
 
 def test_the_network_improves_on_geometry_and_follows_what_moves(simulated, shipped):
-    pairs = [pair for situation in SITUATIONS for pair in simulated(situation)]
+    pairs = [pair for situation in ORDINARY for pair in simulated(situation)]
     network = scores(shipped, pairs)
     geometry = scores(FlowEstimator(), pairs)
     assert network["fl_all"] < min(0.85 * geometry["fl_all"], 12)
     assert network["fl_fg"] < min(geometry["fl_fg"], 25)
+
+
+def test_the_detector_is_part_of_the_provenance(shipped):
+    assert shipped.provenance.shipped_checkpoints == ["flow", "street"]
+    assert FlowEstimator.load("flow", detector="none").provenance.shipped_checkpoints == ["flow"]
+
+
+def test_geometry_needs_no_torch():
+    program = (
+        "import sys, lidar_sim2real.verbs.flow as f; f.FlowEstimator.load('geometry'); exit('torch' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
 
 
 def test_grids_give_what_reduced_scans_do(simulated, shipped):

@@ -44,6 +44,16 @@ def test_training_lowers_the_error_and_is_not_repeated(tmp_path):
     assert "already" in train(small("flow", 40, learning_rate=0.02), out=tmp_path / "trained").notes[-1]
 
 
+def test_fine_tuning_keeps_the_weights_and_the_record_of_their_origin(tmp_path):
+    tuned = small("flow", 1, start_from="flow", learning_rate=1e-9, validation_pairs=0)
+    with pytest.raises(InputError, match="another network"):
+        train(tuned, out=tmp_path)
+    train(tuned.replace(model=FlowExperiment.load("flow").model), out=tmp_path)
+    before, after = (FlowEstimator.load(source, detector="none") for source in ("flow", tmp_path))
+    torch.testing.assert_close(after.network.state_dict(), before.network.state_dict(), atol=1e-3, rtol=0)
+    assert after.provenance.shipped_checkpoints == ["flow"]
+
+
 def test_the_papers_network_trains_by_the_same_code(tmp_path, simulated):
     train(small("flow_paper", 1, validation_pairs=0), out=tmp_path)
     pair = simulated("town")[1]

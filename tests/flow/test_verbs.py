@@ -1,6 +1,7 @@
 import json
 import shutil
 import zipfile
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -9,7 +10,11 @@ import pytest
 from lidar_sim2real import score, submit
 from lidar_sim2real.challenges.kitti_flow.score import fill_gaps
 from lidar_sim2real.errors import InputError
+from lidar_sim2real.flow.estimator import FlowEstimator
+from lidar_sim2real.formats.clouds import read_cloud
 from lidar_sim2real.formats.flow import encode_flo, encode_kitti_png, read_flow
+from lidar_sim2real.guard.guard import Guard
+from lidar_sim2real.training.checkpoint import Checkpoint
 from lidar_sim2real.verbs.flow import flow
 
 
@@ -28,13 +33,36 @@ def reference(tmp_path, simulated):
 def test_a_pair_and_its_drive_give_the_same_files(kitti, reference, tmp_path):
     first, second = sorted(kitti.rglob("*.bin"))
     outcome = flow(first=first, second=second, reference=reference / "flow_occ/000001_10.png", out=tmp_path / "pair")
-    assert [path.name for path in outcome.written] == ["flow.png", "flow.flo", "flow_colour.png"]
+    assert [path.name for path in outcome.written] == ["flow.png", "flow.flo", "flow_colour.png", "flow_points.pcd"]
     assert outcome.scores["fl_all"] < 20 and outcome.scores["fl_bg_noc"] is not None
     estimate = read_flow(outcome.written[1])
     assert estimate.shape == (256, 1224, 2)
     np.testing.assert_allclose(read_flow(outcome.written[0]), estimate.clip(-512, 512), atol=0.02)
     flow(frames=kitti, out=tmp_path / "drive")
     np.testing.assert_array_equal(read_flow(tmp_path / "drive/flow/0000000030.flo"), estimate)
+
+
+def test_each_points_motion_is_written_in_the_scans_order(kitti, tmp_path, simulated):
+    pair = simulated("town")[1]
+    first, second = sorted(kitti.rglob("*.bin"))
+    flow(first=first, second=second, checkpoint="geometry", all_round=True, out=tmp_path)
+    np.testing.assert_array_equal(read_cloud(tmp_path / "flow_points.pcd"), pair.first[:, :3])
+    header, body = (tmp_path / "flow_points.pcd").read_bytes().split(b"DATA binary\n", 1)
+    assert b"FIELDS x y z flow_x flow_y flow_z motion_x motion_y motion_z moving searched\n" in header
+    stored = np.frombuffer(
+        body, [("points", "f4", 3), ("flow", "f4", 3), ("motion", "f4", 3), ("moving", "?"), ("searched", "?")]
+    )
+    expected = FlowEstimator().scene_flow(pair.first, pair.second)
+    for name in stored.dtype.names:
+        np.testing.assert_array_equal(stored[name], getattr(expected, name))
+
+
+def test_a_detector_that_has_seen_a_test_scan_is_refused(kitti, tmp_path):
+    seen = Guard(dataset="kitti").read(min(kitti.rglob("*.bin")), "training").record
+    street = Checkpoint.load("street")
+    replace(street, provenance=street.provenance.replace(real_frames=[seen])).save(tmp_path / "mine.pt")
+    with pytest.raises(InputError, match="trained or validated on"):
+        submit(challenge="kitti_flow", frames=kitti, detector=tmp_path / "mine.pt", out=tmp_path / "entry")
 
 
 def test_pairs_that_share_a_scan_give_what_each_gives_alone(kitti, tmp_path):
@@ -48,6 +76,7 @@ def test_pairs_that_share_a_scan_give_what_each_gives_alone(kitti, tmp_path):
 def test_the_upload_is_named_by_the_mapping_and_scores_as_reported(kitti, reference, tmp_path):
     entry = submit(challenge="kitti_flow", frames=kitti, reference=reference, out=tmp_path / "entry")
     upload = tmp_path / "entry/submission.zip"
+    assert "local evaluation" in entry.notes[0]
     assert zipfile.ZipFile(upload).namelist() == ["flow/000001_10.png"]
     assert read_flow(upload / "flow/000001_10.png").shape == (375, 1242, 2)
     scored = score(challenge="kitti_flow", submission=upload, reference=reference, out=tmp_path / "score")

@@ -12,6 +12,7 @@ class KittiFlow(Challenge):
         *,
         frames: str | Path,
         checkpoint: str | Path | None = None,
+        detector: str | Path | None = None,
         reference: str | Path | None = None,
         mapping: str | Path | None = None,
         calib: str | Path | None = None,
@@ -19,11 +20,14 @@ class KittiFlow(Challenge):
         columns: int | None = None,
         out: Path,
     ) -> Outcome:
-        """Estimate every Flow 2015 pair whose scans are at hand, pack the upload, and score it if possible.
+        """A local evaluation: estimate every Flow 2015 training pair whose scans are at hand, and score it if possible.
+
+        The zip can't be uploaded, since the scans of the 200 test pairs that KITTI's server wants aren't published.
 
         Args:
             frames: KITTI's raw drives, or scans named like the benchmark's images.
             checkpoint: flow (the default), geometry (no network), or the path of a checkpoint.
+            detector: the checkpoint that finds vehicles, or none. By default street, but none with geometry.
             reference: Flow 2015's training folder, to score against.
             mapping: Flow 2015's train_mapping.txt, if it doesn't lie with the frames or the reference.
             calib: the calibration, if it doesn't lie with the frames.
@@ -42,7 +46,7 @@ class KittiFlow(Challenge):
         scans = [(FrameFile(first, columns), FrameFile(second, columns)) for first, second in pairs.values()]
         files = PairFiles(scans, calib, grid_only=grid_only)
         truths = TruthFolder(reference) if reference else None
-        return write_entry(FlowEstimator.load(checkpoint or "flow"), list(pairs), files, truths, out)
+        return write_entry(FlowEstimator.load(checkpoint or "flow", detector), list(pairs), files, truths, out)
 
     def score(self, *, submission: Path, reference: Path, out: Path) -> Outcome:
         """Score a zip or folder against KITTI's training folder, or one flow file against another."""

@@ -1,10 +1,10 @@
-"""The upload, with its scores, provenance and report."""
+"""The estimates in the benchmark's zip, with their scores, provenance and report."""
 
 from pathlib import Path
 
 from lidar_sim2real import progress, storage
 from lidar_sim2real.challenges.kitti_flow.report import SCORE_FILES, pair_pictures, write_scores
-from lidar_sim2real.challenges.kitti_flow.rules import entry_name
+from lidar_sim2real.challenges.kitti_flow.rules import LOCAL_NOTE, entry_name
 from lidar_sim2real.challenges.kitti_flow.score import Scorer, coverage_note
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.flow.estimator import FlowEstimator
@@ -33,16 +33,16 @@ def write_entry(
     scorer = Scorer()
     pictures = []
     flows = progress.track(estimator.along(files, full_image=True), "Estimating flow", len(files))
-    for number, flow in zip(numbers, flows, strict=True):
+    for number, (flow, _) in zip(numbers, flows, strict=True):
         name = entry_name(number)
         entry[name] = encode_kitti_png(flow)
         truth = truths[number] if truths and number in truths.numbers else None
         if truth:
-            scorer.add(Path(name).name, decode_flow(entry[name], name), truth)  # what the server would read
+            scorer.add(Path(name).name, decode_flow(entry[name], name), truth)  # as it is stored
         if len(entry) <= PICTURED_PAIRS:
             pictures += pair_pictures(name, flow, truth)
 
-    notes = [f"The zip holds {len(entry)} of Flow 2015's {PAIR_COUNT} pairs: those whose scans were found."]
+    notes = [LOCAL_NOTE, f"It holds {len(entry)} of the {PAIR_COUNT} training pairs: those whose scans were found."]
     if truths:
         notes += [coverage_note(len(scorer.by_pair), len(truths.numbers)), *scorer.notes]
     provenance = estimator.provenance.model_dump(mode="json")

@@ -39,7 +39,7 @@ def write_scores(
     write_json(folder / "scores.json", {**scores, "pairs": scorer.by_pair})
     rows = [[name, *pair_scores.values()] for name, pair_scores in scorer.by_pair.items()]
     report = Report(
-        "KITTI Flow 2015",
+        "KITTI Flow 2015: a local evaluation",
         notes,
         scores,
         published=PUBLISHED if rows else {},

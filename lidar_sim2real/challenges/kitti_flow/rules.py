@@ -1,9 +1,14 @@
-"""Which scans make which pair, and what the upload calls its flow."""
+"""Which scans make which pair, and what the zip calls its flow."""
 
 from pathlib import Path
 
 from lidar_sim2real.errors import InputError
 from lidar_sim2real.formats.flow_folders import MAPPING_FILE, find_drives, mapped_pairs, pair_number, read_mapping
+
+LOCAL_NOTE = (
+    "This is a local evaluation. The zip can't be uploaded: KITTI's server wants 200 test pairs, whose scans aren't "
+    "published."
+)
 
 
 def entry_name(number: int) -> str:

@@ -83,7 +83,7 @@ def score_entry(submission: str | Path, reference: str | Path) -> Scorer:
 
 
 def coverage_note(scored: int, available: int) -> str:
-    return f"Scored {scored} of the reference's {available} pairs. The paper's figures are over 90 pairs."
+    return f"Scored {scored} of the reference's {available} pairs locally. The paper's figures are over 90 pairs."
 
 
 def fill_gaps(flow: np.ndarray) -> np.ndarray:

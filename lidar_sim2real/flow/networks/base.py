@@ -17,6 +17,8 @@ Arrays = tuple[np.ndarray, ...]
 class FlowNetwork(nn.Module, ABC):
     """Training flow is at every second pixel, (h, w, 2) in full-size pixels, and NaN where it is unknown."""
 
+    reads_motion = False  # whether it starts from what geometry makes of a pair, and so gains from a detector
+
     @staticmethod
     @abstractmethod
     def example(pair: Observed, camera: Camera, flow: np.ndarray, rng: np.random.Generator) -> Arrays:

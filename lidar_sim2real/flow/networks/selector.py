@@ -25,6 +25,8 @@ SHARPNESS = 1.5  # undoes the hedging that cross-entropy teaches
 
 
 class Selector(FlowNetwork):
+    reads_motion = True
+
     def __init__(self, widths: tuple[int, ...]) -> None:
         super().__init__()
         self.stem = nn.Sequential(nn.Conv2d(FEATURES, widths[0], 2, 2), nn.ReLU(inplace=True))
