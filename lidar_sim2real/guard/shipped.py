@@ -14,6 +14,7 @@ SHIPPED_WEIGHTS = {
     "f8965a3b43b3fb12": "street",
     "b950e4a4ce8a964e": "street",
     "c39c953f27441775": "street",
+    "9bb42640b1b9086b": "lumpi",
 }
 
 

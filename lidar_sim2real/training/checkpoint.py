@@ -3,7 +3,7 @@
 import io
 import json
 import zipfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
@@ -43,11 +43,6 @@ def find_parent(source: str, out: Path) -> Path:
     if file.resolve() == (out / FILE_NAME).resolve():
         raise InputError(f"Training into {out} would replace start_from={source}. Choose another out=.")
     return file
-
-
-def are_shipped(sources: str | Path | Sequence[str | Path]) -> bool:
-    listed = [sources] if isinstance(sources, str | Path) else sources
-    return all(find_checkpoint(source).parent == SHIPPED for source in listed)
 
 
 @dataclass(frozen=True, eq=False)

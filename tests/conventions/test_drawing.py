@@ -115,8 +115,15 @@ def test_drawn_boxes_are_undone_approximately(physical):
     assert paired_iou(Labeller(physical.labels, learnt)(found).values, CAR) > 0.97
 
 
+def test_kittis_three_classes_are_drawn_as_its_four_are():
+    kitti = LabelConvention.load("kitti")
+    scored = {kind: rule for kind, rule in kitti.kinds.items() if "Truck" not in rule.classes}
+    three = LabelConvention.load("kitti_3_classes")
+    assert (three.kinds, three.sink, three.min_points) == (scored, kitti.sink, kitti.min_points)
+
+
 def test_the_presets_classes_say_their_category():
-    assert set(PRESETS) == set(preset_files("labels"))
+    assert {*PRESETS, "kitti_3_classes"} == set(preset_files("labels"))
     for name in PRESETS:
         convention = LabelConvention.load(name)
         assert convention.preset_name() == name and set(convention.kinds) == set(KINDS)

@@ -59,12 +59,12 @@ def load_allowed_model(
 ) -> AllowedModel:
     """Refuses checkpoints that the rules don't allow. Of several, the first one's generator counts."""
     from lidar_sim2real.detection.detector import Detector
-    from lidar_sim2real.training.checkpoint import are_shipped, find_checkpoint
+    from lidar_sim2real.training.checkpoint import find_checkpoint
 
     detector = Detector.load(checkpoints, thorough, packages=packages, convention=convention)
     detector = detector.for_data(convention_of(track), "the challenge")
-    # Whatever these have learnt, it is not the track's own labels.
-    is_foreign = are_shipped(checkpoints) or (track.is_v2x_real and set(detector.classes) != set(track.class_names))
+    # Whatever such a checkpoint has learnt, it is not the track's own labels.
+    is_foreign = track.is_v2x_real and set(detector.classes) != set(track.class_names)
     if guard.kit and not convention and is_foreign and _has_its_conventions_classes(track):
         # By its values: its name would stand for an earlier release's preset, if that is what was learnt.
         detector = detector.redrawn(LabelConvention.load(convention_of(track)), "the challenge brings it")
