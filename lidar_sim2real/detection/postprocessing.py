@@ -11,7 +11,7 @@ from torch import Tensor
 
 from lidar_sim2real.detection.structures import Candidates, Predictions, side_by_side
 from lidar_sim2real.errors import InputError
-from lidar_sim2real.geometry.boxes import Boxes, wrap_angle
+from lidar_sim2real.geometry.boxes import Boxes, axis_turns, wrap_angle
 from lidar_sim2real.geometry.nms import Suppression, non_max_suppression
 from lidar_sim2real.simulation.config import Share
 
@@ -148,7 +148,7 @@ class BoxVoting(PostProcessor):
         voters = voted_for != _NO_VOTE
         votes = candidates.boxes[voters]
         headings = kept.boxes[voted_for[voters], 6]
-        turns = wrap_angle(2 * (votes[:, 6] - headings)) / 2
+        turns = axis_turns(headings, votes[:, 6])
         votes[:, 6] = headings + turns * (np.abs(turns) < self.max_vote_turn)
         weights = candidates.qualities[voters, None].astype(np.float64) ** 2 + 1e-12
         sums = _sums(np.hstack([votes * weights, weights]), voted_for[voters], len(kept.boxes))

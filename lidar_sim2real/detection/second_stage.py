@@ -20,7 +20,7 @@ from lidar_sim2real.detection.roi_features import CHANNELS, RoiGrid, roi_feature
 from lidar_sim2real.detection.sight_lines import CHANNELS as SIGHT_CHANNELS
 from lidar_sim2real.detection.sight_lines import sight_features
 from lidar_sim2real.detection.structures import Candidates, Predictions, Targets
-from lidar_sim2real.geometry.boxes import wrap_angle
+from lidar_sim2real.geometry.boxes import axis_turns, wrap_angle
 from lidar_sim2real.geometry.poses import turned
 from lidar_sim2real.processes import map_in_threads
 from lidar_sim2real.simulation.config import Share
@@ -239,5 +239,5 @@ def _mirror_images(boxes: np.ndarray, mirrors: np.ndarray) -> np.ndarray:
 def _differences(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
     """(N, 7) steps from `others` to `boxes`. There is none where their axes differ so much that a mean fits neither."""
     steps = boxes - others
-    steps[:, 6] = wrap_angle(2 * steps[:, 6]) / 2
+    steps[:, 6] = axis_turns(others[:, 6], boxes[:, 6])
     return steps * (np.abs(steps[:, 6:]) < _MOST_AVERAGED_TURN)

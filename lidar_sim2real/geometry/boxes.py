@@ -110,6 +110,11 @@ def wrap_angle(radians: np.ndarray) -> np.ndarray:
     return (radians + np.pi) % (2 * np.pi) - np.pi
 
 
+def axis_turns(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """The least turns between the length axes of these headings, whichever way they point. They lie in [-π/2, π/2)."""
+    return wrap_angle(2 * (after - before)) / 2
+
+
 def footprints(values: np.ndarray) -> np.ndarray:
     """(N, 4, 2) corners of (N, 7) boxes, counter-clockwise from the front left."""
     half = np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]]) * values[:, None, 3:5] / 2

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from lidar_sim2real.conventions.labelling import sigmoid
-from lidar_sim2real.geometry.boxes import wrap_angle
+from lidar_sim2real.geometry.boxes import axis_turns, wrap_angle
 from lidar_sim2real.geometry.poses import turned
 from lidar_sim2real.kinds import category_of
 from lidar_sim2real.labelling.refitting import Refitted
@@ -45,7 +45,7 @@ class _Standing:
     def heading_error_rad(self) -> float:
         """The views of one vehicle share their error, so their mean is no surer than one of them."""
         track = self.refitted.track
-        turns = _turns(track.path.headings, track.detections[:, 6])
+        turns = axis_turns(track.path.headings, track.detections[:, 6])
         scatter = np.sqrt(np.average(turns**2, weights=place_weights(track.scores)))
         return float(scatter + _ONE_POINT_ERROR_RAD / np.sqrt(self.refitted.most_points))
 
@@ -107,7 +107,7 @@ def _aligned(vehicle: _Standing, neighbours: Sequence[_Standing]) -> _Standing:
         spread = np.hypot(other.heading_error_rad, _ROW_SPREAD_RAD)
         nearness = np.exp(-((np.hypot(*(other.box - vehicle.box)[:2]) / _NEIGHBOURHOOD_M) ** 2))
         say = nearness * other.refitted.track.confidence * (_ROW_SPREAD_RAD / spread) ** 2
-        prior += say / spread * _bell((_TURNS_RAD - _turns(vehicle.box[6], other.box[6])) / spread)
+        prior += say / spread * _bell((_TURNS_RAD - axis_turns(vehicle.box[6], other.box[6])) / spread)
     likelihood = (1 + (_TURNS_RAD / vehicle.heading_error_rad) ** 2 / _TAIL) ** (-(_TAIL + 1) / 2)
     return vehicle.moved(turn_rad=np.average(_TURNS_RAD, weights=prior * likelihood))
 
@@ -120,7 +120,7 @@ def _spaced(vehicle: _Standing, neighbours: Sequence[_Standing]) -> _Standing:
         ahead_m, aside_m, _ = turned((other.box - box)[None, :3], -box[6:])[0]
         touch_ahead_m, touch_aside_m = (other.box + box)[3:5] / 2
         is_in_line = abs(aside_m) < _APART_SHARE * touch_aside_m and abs(ahead_m) > _APART_SHARE * touch_ahead_m
-        if is_in_line and abs(_turns(box[6], other.box[6])) < _SAME_ROW_RAD:
+        if is_in_line and abs(axis_turns(box[6], other.box[6])) < _SAME_ROW_RAD:
             gaps_m = np.abs(ahead_m - _SLIDES_M) - touch_ahead_m
             rooms.append(sigmoid((gaps_m - _LEAST_GAP_M) / np.hypot(_GAP_SPREAD_M, other.place_error_m / 2)))
     if not rooms:
@@ -129,11 +129,6 @@ def _spaced(vehicle: _Standing, neighbours: Sequence[_Standing]) -> _Standing:
     cut_off_m = np.maximum(_SLIDES_M - free_behind_m, -_SLIDES_M - free_ahead_m).clip(0)
     likelihood = _bell(_SLIDES_M / vehicle.place_error_m) * _bell(cut_off_m / _OVERHANG_M)
     return vehicle.moved(slide_m=np.average(_SLIDES_M, weights=np.prod(rooms, axis=0) * likelihood))
-
-
-def _turns(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """The least turns between length axes, whichever way they point."""
-    return wrap_angle(2 * (after - before)) / 2
 
 
 def _bell(sigmas: np.ndarray) -> np.ndarray:

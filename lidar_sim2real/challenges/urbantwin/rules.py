@@ -66,8 +66,7 @@ def load_allowed_model(
     # Whatever such a checkpoint has learnt, it is not the track's own labels.
     is_foreign = track.is_v2x_real and set(detector.classes) != set(track.class_names)
     if guard.kit and not convention and is_foreign and _has_its_conventions_classes(track):
-        # By its values: its name would stand for an earlier release's preset, if that is what was learnt.
-        detector = detector.redrawn(LabelConvention.load(convention_of(track)), "the challenge brings it")
+        detector = detector.redrawn(convention_of(track), "the challenge brings it")
     shipped = [name for checkpoint in checkpoints for name in shipped_ancestors(checkpoint)]
     provenance = detector.provenance.including(Provenance(shipped_checkpoints=shipped))
     guard.check_entry(provenance, "The checkpoint")
